@@ -1,0 +1,28 @@
+project(
+  'dapple',
+  ['c', 'cpp'],
+  version: '1.0.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>=1.0.0',
+  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'optimization=2', 'debug=false', 'warning_level=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  cpp.get_supported_arguments('-Wshadow', '-Wnon-virtual-dtor', '-Wno-missing-field-initializers'),
+  language: 'cpp',
+)
+
+threads = dependency('threads')
+dl = dependency('dl')
+boost = dependency('boost')
+
+# Internal headers are named from the top of the tree, as in "dapl/provider/transport.hpp".
+source_root = include_directories('.')
+
+subdir('dat')
+subdir('dapl')
+subdir('providers')
+subdir('kdapltest')
+subdir('doc')
+subdir('test')

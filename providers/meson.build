@@ -1,0 +1,4 @@
+subdir('soft')
+subdir('tcp')
+subdir('shm')
+subdir('verbs')
