@@ -1,0 +1,190 @@
+#include "dat/base/diagnostics.hpp"
+
+#include <pthread.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+
+#include "dat/base/log_sink.hpp"
+
+namespace dat {
+
+std::atomic<std::uint32_t> logged_topics;
+
+namespace {
+
+constexpr std::string_view line_prefix = "dapl: ";
+using Sentence = std::array<char, 1024>;
+
+constinit thread_local Sentence last_sentence{};
+
+/// The lock is held while a line is written, so a callback that has been replaced is not running.
+struct Sink {
+  std::mutex mutex;
+  DAPPLE_LOG_FUNC callback = nullptr;
+  void* context = nullptr;
+};
+constinit Sink sink;
+
+class KeptErrno {
+ public:
+  KeptErrno() = default;
+  KeptErrno(const KeptErrno&) = delete;
+  KeptErrno& operator=(const KeptErrno&) = delete;
+  ~KeptErrno() { errno = value_; }
+
+ private:
+  int value_ = errno;
+};
+
+[[gnu::format(printf, 1, 0)]] Sentence format_sentence(const char* format, va_list arguments) {
+  Sentence sentence;
+  const int length = std::vsnprintf(sentence.data(), sentence.size(), format, arguments);
+  if (length < 0) {
+    sentence[0] = '\0';
+  } else if (static_cast<std::size_t>(length) >= sentence.size()) {
+    std::fill_n(sentence.end() - 4, 3, '.');
+  }
+  return sentence;
+}
+
+void emit(Topic topic, std::string_view sentence) {
+  std::array<char, line_prefix.size() + sizeof(Sentence)> line;
+  char* end = std::copy(line_prefix.begin(), line_prefix.end(), line.data());
+  end = std::copy(sentence.begin(), sentence.end(), end);
+
+  const std::lock_guard lock(sink.mutex);
+  if (sink.callback != nullptr) {
+    *end = '\0';
+    sink.callback(sink.context, static_cast<DAT_UINT32>(topic), line.data());
+    return;
+  }
+  // One write keeps the lines of several processes whole, and needs no stdio lock.
+  *end++ = '\n';
+  while (write(STDERR_FILENO, line.data(), end - line.data()) < 0 && errno == EINTR) {
+  }
+}
+
+[[gnu::constructor]] void read_log_settings() {
+  std::uint32_t topics = 0;
+  for (const char* variable : {"DAT_DBG_TYPE", "DAPL_DBG_TYPE"}) {
+    const char* setting = secure_getenv(variable);
+    if (setting == nullptr) continue;
+    if (const auto parsed = parse_topics(setting)) {
+      topics |= *parsed;
+    } else {
+      // Whoever set the variable asked for output, so this is not gated on a topic.
+      Sentence sentence;
+      std::snprintf(sentence.data(), sentence.size(),
+                    "%s is ignored: give a mask such as 0x3b, or a list of error, warning, "
+                    "connection, endpoint, setup and all",
+                    variable);
+      emit(Topic::warning, sentence.data());
+    }
+  }
+  logged_topics.store(topics, std::memory_order_relaxed);
+  // Other threads log while they hold locks that fork handlers take, so taking this one before the
+  // fork could invert their order. The child starts with a fresh one instead.
+  pthread_atfork(nullptr, nullptr, [] { new (&sink.mutex) std::mutex; });
+}
+
+std::optional<std::uint32_t> parse_topic(std::string_view word) {
+  constexpr std::array<std::pair<std::string_view, std::uint32_t>, 6> topics{{
+      {"error", DAPPLE_LOG_ERROR},
+      {"warning", DAPPLE_LOG_WARNING},
+      {"connection", DAPPLE_LOG_CONNECTION},
+      {"endpoint", DAPPLE_LOG_ENDPOINT},
+      {"setup", DAPPLE_LOG_SETUP},
+      {"all", ~std::uint32_t{0}},
+  }};
+  for (const auto& [name, bits] : topics) {
+    if (word.size() == name.size() && strncasecmp(word.data(), name.data(), name.size()) == 0) {
+      return bits;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::uint32_t> parse_topics(const char* setting) noexcept {
+  const KeptErrno kept;
+  char* end = nullptr;
+  const auto mask = static_cast<std::uint32_t>(std::strtoull(setting, &end, 0));
+  if (*end == '\0') return mask;
+
+  std::uint32_t topics = 0;
+  for (std::string_view rest = setting; !rest.empty();) {
+    const std::string_view word = rest.substr(0, rest.find_first_of(", "));
+    rest.remove_prefix(std::min(word.size() + 1, rest.size()));
+    if (word.empty()) continue;
+    const auto topic = parse_topic(word);
+    if (!topic) return std::nullopt;
+    topics |= *topic;
+  }
+  return topics;
+}
+
+void set_log(std::uint32_t topics, DAPPLE_LOG_FUNC callback, void* context) noexcept {
+  const std::lock_guard lock(sink.mutex);
+  sink.callback = callback;
+  sink.context = context;
+  logged_topics.store(topics, std::memory_order_relaxed);
+}
+
+void log(Topic topic, const char* format, ...) noexcept {
+  if (!logging(topic)) return;
+  const KeptErrno kept;
+  va_list arguments;
+  va_start(arguments, format);
+  const Sentence sentence = format_sentence(format, arguments);
+  va_end(arguments);
+  emit(topic, sentence.data());
+}
+
+DAT_RETURN fail(DAT_RETURN code, const char* format, ...) noexcept {
+  const KeptErrno kept;
+  va_list arguments;
+  va_start(arguments, format);
+  // Formatted aside, since an argument may be last_failure() itself.
+  const Sentence sentence = format_sentence(format, arguments);
+  va_end(arguments);
+  set_last_failure(sentence.data());
+  if (logging(Topic::error)) emit(Topic::error, sentence.data());
+  return code;
+}
+
+void set_last_failure(std::string_view sentence) noexcept {
+  const std::size_t length = std::min(sentence.size(), last_sentence.size() - 1);
+  if (length != 0) std::memmove(last_sentence.data(), sentence.data(), length);
+  last_sentence[length] = '\0';
+}
+
+const char* last_failure() noexcept { return last_sentence.data(); }
+
+std::string escaped(std::string_view text) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string result;
+  result.reserve(text.size());
+  for (const char character : text) {
+    const auto byte = static_cast<unsigned char>(character);
+    if (byte == '\\') {
+      result += "\\\\";
+    } else if (byte >= ' ' && byte <= '~') {
+      result += character;
+    } else {
+      result += {'\\', 'x', digits[byte >> 4], digits[byte & 0xf]};
+    }
+  }
+  return result;
+}
+
+}  // namespace dat
