@@ -17,4 +17,5 @@ gtest_dep = declare_dependency(
 # QEMU; "long" takes minutes. The last two run only when named with --suite.
 add_test_setup('quick', exclude_suites: ['guest', 'long'], is_default: not meson.is_subproject())
 
+subdir('support')
 subdir('guest')

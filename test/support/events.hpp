@@ -1,0 +1,48 @@
+// Waiting, always with a deadline. A wait that ends without what it expected throws Failure.
+#pragma once
+
+#include <dat2/udat.h>
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "test/support/codes.hpp"
+
+namespace support {
+
+using Duration = std::chrono::microseconds;
+using Completion = DAT_DTO_COMPLETION_EVENT_DATA;
+
+/// How long to wait for what ought to happen: 30 s, since a loaded machine can stall for seconds.
+Duration patience();
+void set_patience(Duration limit);
+
+constexpr DAT_TIMEOUT timeout_of(Duration time) { return static_cast<DAT_TIMEOUT>(time.count()); }
+
+/// The next event, or nothing if none comes in time.
+std::optional<DAT_EVENT> event_within(DAT_EVD_HANDLE evd, Duration limit, Where where = {});
+
+DAT_EVENT next_event(DAT_EVD_HANDLE evd, Where where = {});
+DAT_EVENT next_event(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER expected, Where where = {});
+
+/// As next_event, by dat_evd_dequeue alone.
+DAT_EVENT poll_event(DAT_EVD_HANDLE evd, Where where = {});
+
+/// The next completion, of any status. Those of the IB extension count.
+Completion next_completion(DAT_EVD_HANDLE evd, Where where = {});
+Completion next_completion(DAT_EVD_HANDLE evd, DAT_DTO_COMPLETION_STATUS expected,
+                           Where where = {});
+Completion next_success(DAT_EVD_HANDLE evd, Where where = {});
+
+/// The event that ends an established connection: DISCONNECTED or BROKEN.
+DAT_EVENT_NUMBER next_ending(DAT_EVD_HANDLE evd, Where where = {});
+
+/// Throws if an event is queued, or comes within `watch`.
+void must_be_empty(DAT_EVD_HANDLE evd, Duration watch = {}, Where where = {});
+
+/// Polls, making no DAT call of its own, until the condition holds.
+void eventually(const std::function<bool()>& condition, Where where = {});
+
+}  // namespace support
