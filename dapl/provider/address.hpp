@@ -1,0 +1,70 @@
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "dat/base/export.hpp"
+
+namespace dapl {
+
+/// DAT's 64-bit port number.
+using Qualifier = std::uint64_t;
+
+/// The port that OpenFabrics uDAPL uses for a qualifier.
+constexpr std::uint16_t port_for(Qualifier qualifier) noexcept {
+  return static_cast<std::uint16_t>(qualifier <= 65535 ? qualifier : 33534 + qualifier % 32001);
+}
+
+/// An IPv4 or IPv6 socket address.
+class DAPPLE_EXPORT Address {
+ public:
+  Address() noexcept = default;
+
+  /// Empty for any other family. Reads 16 bytes of an IPv4 address, no more; an IPv4-mapped
+  /// address becomes plain IPv4.
+  static std::optional<Address> from(const sockaddr* address) noexcept;
+  static Address loopback() noexcept;
+
+  /// This host's address that an interface name, host name or address stands for: IPv4 if there is
+  /// a choice. Throws an Error that says what is missing.
+  static Address of_this_host(const std::string& name);
+
+  const sockaddr* get() const noexcept { return &storage_.any; }
+  sockaddr* get() noexcept { return &storage_.any; }
+  socklen_t size() const noexcept;
+  sa_family_t family() const noexcept { return storage_.any.sa_family; }
+
+  std::uint16_t port() const noexcept;
+  Address with_port(std::uint16_t port) const noexcept;
+
+  bool same_host(const Address& other) const noexcept;
+  bool is_wildcard() const noexcept;
+  bool is_loopback() const noexcept;
+  /// Whether it is loopback or belongs to one of this host's interfaces.
+  bool is_local() const;
+
+  /// Without the port.
+  std::string text() const;
+
+ private:
+  union {
+    sockaddr_in6 v6;
+    sockaddr_in v4;
+    sockaddr any;
+  } storage_{};
+};
+
+/// The instance data of a dat.conf entry, such as "mlx5_0 1" or "eth0 0".
+struct DAPPLE_EXPORT Instance {
+  explicit Instance(std::string_view text);
+
+  std::string name;
+  unsigned port = 0;
+};
+
+}  // namespace dapl

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+namespace dapl {
+
+/// Names registered memory: DAT's LMR and RMR contexts.
+using Key = std::uint32_t;
+
+/// Maps keys, whoever chose them, to objects that it does not own. Every post looks one up, so it
+/// is open-addressed and at most a quarter full: one multiplication and, mostly, one probe.
+template <class T>
+class KeyTable {
+ public:
+  T* find(Key key) const noexcept { return entries_[position(key)].value; }
+
+  /// The key must be absent. Changes nothing if it throws.
+  void insert(Key key, T& value) {
+    if (4 * (size_ + 1) > entries_.size()) grow();
+    entries_[position(key)] = {key, &value};
+    ++size_;
+  }
+
+  /// The key must be present.
+  void erase(Key key) noexcept {
+    // Close the gap with any later entry that probed past it, so that no tombstones build up.
+    std::size_t gap = position(key);
+    for (std::size_t at = next(gap); entries_[at].value != nullptr; at = next(at)) {
+      if (distance(home(entries_[at].key), at) < distance(gap, at)) continue;
+      entries_[gap] = entries_[at];
+      gap = at;
+    }
+    entries_[gap] = {};
+    --size_;
+  }
+
+  std::size_t size() const noexcept { return size_; }
+
+ private:
+  struct Entry {
+    Key key = 0;
+    T* value = nullptr;
+  };
+  static constexpr std::size_t initial_capacity = 64;
+
+  std::size_t home(Key key) const noexcept { return (key * 0x9E3779B1U) >> shift_; }
+  std::size_t next(std::size_t at) const noexcept { return (at + 1) & (entries_.size() - 1); }
+  std::size_t distance(std::size_t from, std::size_t to) const noexcept {
+    return (to - from) & (entries_.size() - 1);
+  }
+
+  /// Where the key is, or the empty entry where it would go.
+  std::size_t position(Key key) const noexcept {
+    std::size_t at = home(key);
+    while (entries_[at].key != key && entries_[at].value != nullptr) [[unlikely]] {
+        at = next(at);
+      }
+    return at;
+  }
+
+  void grow() {
+    const auto old = std::exchange(entries_, std::vector<Entry>(2 * entries_.size()));
+    --shift_;
+    for (const Entry& entry : old) {
+      if (entry.value != nullptr) entries_[position(entry.key)] = entry;
+    }
+  }
+
+  std::vector<Entry> entries_ = std::vector<Entry>(initial_capacity);
+  int shift_ = 32 - std::countr_zero(initial_capacity);
+  std::size_t size_ = 0;
+};
+
+}  // namespace dapl
