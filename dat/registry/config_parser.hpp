@@ -1,0 +1,28 @@
+// The syntax of dat.conf.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "dat/base/export.hpp"
+#include "dat/registry/entry.hpp"
+
+namespace dat {
+
+struct SkippedLine {
+  unsigned line;
+  std::string name;   // its first field, as written
+  std::string cause;  // safe to print
+  bool is_prose;      // a title or a note, with nothing of an entry about it
+};
+
+struct ParsedConfig {
+  std::vector<Entry> entries;
+  std::vector<SkippedLine> skipped;
+};
+
+/// A pure function of any bytes at all. A bad line costs only itself.
+DAPPLE_EXPORT ParsedConfig parse_config(std::string_view bytes);
+
+}  // namespace dat

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <exception>
+#include <new>
+
+#include "dat/base/diagnostics.hpp"
+
+namespace dat {
+
+/// Runs the body of a registry call, so that no exception crosses the C ABI.
+template <class Body>
+DAT_RETURN guarded(Body body) noexcept {
+  try {
+    return body();
+  } catch (const std::bad_alloc&) {
+    return fail(no_resources(DAT_RESOURCE_MEMORY), "the registry is out of memory");
+  } catch (const std::exception& exception) {
+    return fail(no_resources(DAT_RESOURCE_DEVICE), "%s; see \"ulimit -n\" and \"ulimit -v\"",
+                exception.what());
+  }
+}
+
+}  // namespace dat

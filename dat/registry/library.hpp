@@ -1,0 +1,43 @@
+// Provider libraries: whose they are, where they are, and loading them.
+#pragma once
+
+#include <dat2/udat.h>
+// The provider table's header needs udat.h first.
+#include <dat2/dat_registry.h>
+
+#include <string>
+#include <string_view>
+
+#include "dat/base/export.hpp"
+
+namespace dat {
+
+inline constexpr const char* verbs_library = "libdapl-verbs.so.2";
+inline constexpr const char* tcp_library = "libdapl-tcp.so.2";
+inline constexpr const char* shm_library = "libdapl-shm.so.2";
+
+/// As far as its file name tells.
+enum class Maker {
+  dapple,               // libdapl-NAME
+  openfabrics_rdma_cm,  // takes an interface, an address or a host name
+  openfabrics_device,   // takes a device and a port
+  other,
+};
+DAPPLE_EXPORT Maker maker_of(std::string_view library);
+
+inline bool is_openfabrics(Maker maker) {
+  return maker == Maker::openfabrics_rdma_cm || maker == Maker::openfabrics_device;
+}
+
+/// A library stays loaded for good: unloading librdmacm leaks descriptors, and a stale handle
+/// would point into nothing.
+struct Library {
+  DAT_PROVIDER_INIT_FUNC init = nullptr;  // null if it did not load
+  DAT_PROVIDER_FINI_FUNC fini = nullptr;  // optional
+  std::string failure;
+};
+
+/// `front` is any address in the API library that the consumer called.
+Library load_library(const std::string& library, const void* front);
+
+}  // namespace dat
