@@ -1,0 +1,170 @@
+"""Runs one benchmark program, ours or a peer's, and reads its result."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+Figures = dict[str, float]
+WINDOW = 64  # operations in flight, as in adapter.hpp
+DEADLINE = 60
+
+
+class BenchError(Exception):
+    """A program failed, so there is no figure."""
+
+
+def output_of(
+    command: list[str], env: dict[str, str] | None = None, seconds: float = DEADLINE
+) -> str:
+    try:
+        done = subprocess.run(
+            command,
+            env=os.environ | (env or {}),
+            capture_output=True,
+            text=True,
+            timeout=seconds,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise BenchError(str(error)) from error
+    if done.returncode != 0:
+        raise BenchError(f"{' '.join(command)}:\n{done.stdout[-600:]}{done.stderr[-600:]}")
+    return done.stdout
+
+
+@cache
+def private_network() -> list[str]:
+    """A prefix that gives a command a loopback of its own; empty where that is not allowed."""
+    unshare = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
+    prefix = [*unshare, "sh", "-c", 'PATH=$PATH:/sbin ip link set lo up && exec "$@"', "sh"]
+    try:
+        output_of([*prefix, "true"])
+    except BenchError:
+        return []
+    return prefix
+
+
+@dataclass
+class Dapple:
+    build: Path
+
+    def program(self, benchmark: str) -> Path:
+        name = "dapple-bench-upcall" if benchmark.startswith("upcall") else "dapple-bench"
+        return self.build / "test" / "bench" / name
+
+    def figures(
+        self,
+        benchmark: str,
+        adapter: str = "tcp",
+        *,
+        size: int = 8,
+        count: int = 0,
+        rounds: int = 1,
+        seconds: float = 0.2,
+    ) -> Figures:
+        command = [str(self.program(benchmark)), benchmark, "-a", adapter]
+        command += ["-s", str(size), "-r", str(rounds), "-t", str(seconds)]
+        if count:
+            # Thousands of connections leave ports in TIME_WAIT, which would slow the next run.
+            command = [*private_network(), *command, "-n", str(count)]
+        text = output_of(command, {"DAT_OVERRIDE": os.devnull}, 150 + 2 * seconds)
+        result: Figures = json.loads(text)
+        return result
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
+    rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
+    return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
+
+
+def client_output(server: list[str], client: list[str], port: int, env: dict[str, str]) -> str:
+    """Runs a peer's two processes on the cores that ours use."""
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    with subprocess.Popen(
+        ["taskset", "-c", str(cores[-1]), *server],
+        env=os.environ | env,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    ) as process:
+        try:
+            deadline = time.monotonic() + DEADLINE
+            while not is_listening(port):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise BenchError(f"{' '.join(server)}: did not start")
+                time.sleep(0.005)
+            text = output_of(["taskset", "-c", str(cores[0]), *client, "127.0.0.1"], env)
+            process.wait(DEADLINE)
+            return text
+        finally:
+            process.kill()
+
+
+@dataclass
+class Peer:
+    """A program that takes a number of iterations where ours takes a time."""
+
+    name: str
+    program: str
+    pace: dict[tuple[str, str], tuple[int, float]] = field(default_factory=dict)
+
+    def run(self, adapter: str, test: str, size: int, iterations: int) -> float:
+        raise NotImplementedError
+
+    def seconds_each(self, adapter: str, test: str, size: int, seconds: float) -> float:
+        """Runs for about `seconds`, judged by the last run of the test or else by a pilot."""
+        if (adapter, test) not in self.pace or not size / 4 <= self.pace[adapter, test][0] <= size:
+            pilot = self.run(adapter, test, size, max(20, 4_000_000 // (size + 2000)))
+            self.pace[adapter, test] = size, pilot
+        last_size, last = self.pace[adapter, test]
+        guess = last * (size / last_size if size > 4096 else 1)
+        each = self.run(adapter, test, size, max(WINDOW, int(seconds / guess)))
+        self.pace[adapter, test] = size, each
+        return each
+
+
+@dataclass
+class Ucx(Peer):
+    windows: dict[str, int] = field(default_factory=dict)
+
+    def run(self, adapter: str, test: str, size: int, iterations: int) -> float:
+        # Over TCP, put and get can be 20 times slower with a full window, so they get their best.
+        if test in ("ucp_put_bw", "ucp_get") and test not in self.windows:
+            self.windows[test] = min(
+                (1, 16, WINDOW), key=lambda window: self.perftest(adapter, test, size, 32, window)
+            )
+        return self.perftest(adapter, test, size, iterations, self.windows.get(test, WINDOW))
+
+    def perftest(self, adapter: str, test: str, size: int, iterations: int, window: int) -> float:
+        port = free_port()
+        latency = test.endswith("_lat")
+        iterations = max(iterations // 2, 10) if latency else iterations
+        server = [self.program, "-p", str(port)]
+        client = [*server, "-t", test, "-s", str(size), "-f", "-v"]
+        client += ["-n", str(iterations), "-w", str(iterations // 8 + 2)]
+        client += [] if latency else ["-O", str(window)]
+        env = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"} if adapter == "tcp" else {"UCX_TLS": "sm"}
+        text = client_output(server, client, port, env | {"UCX_LOG_LEVEL": "error"})
+        # The columns end: average and overall MiB/s, average and overall messages a second.
+        *_, mebibytes, _, messages = (float(cell) for cell in text.splitlines()[-1].split(","))
+        return 1 / messages if messages > 100 * mebibytes else size / (mebibytes * 2**20)
+
+
+class Libfabric(Peer):
+    def run(self, adapter: str, test: str, size: int, iterations: int) -> float:
+        port = free_port()
+        common = [self.program, "-p", test, "-e", "rdm" if adapter == "shm" else "msg"]
+        common += ["-S", str(size), "-I", str(max(iterations // 2, 10))]
+        text = client_output([*common, "-B", str(port)], [*common, "-P", str(port)], port, {})
+        megabytes = float(text.splitlines()[-1].split()[-3])
+        return size / (megabytes * 1e6)
