@@ -1,0 +1,65 @@
+// The command line and script files. Pure: nothing here reads a file or prints.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kdapltest/plan.hpp"
+
+namespace kdapltest {
+
+enum class Mode { server, transaction, performance, benchmark, limits, quit, help, version };
+
+enum class Resource { ia, pz, cno, evd, ep, rsp, psp, lmr, rpost, size_lmr };
+
+/// "limit_ia", as on a command line.
+std::string_view name_of(Resource resource);
+
+struct Limits {
+  uint32_t width = 1;
+  uint32_t maximum = 1000;
+  std::vector<Resource> resources;
+};
+
+struct Command {
+  Mode mode = Mode::server;
+  std::string adapter = "tcp";
+  std::string server;
+  uint32_t qualifier = 62000;
+  Qos qos = Qos::best_effort;
+  uint32_t debug = 0;
+  bool json = false;
+  /// How long a peer may stay silent.
+  std::chrono::seconds timeout{30};
+  /// For the buffers of all of a server's clients.
+  uint64_t max_memory = uint64_t{2} << 30;
+  /// The segment sizes of a sweep or a benchmark; otherwise empty.
+  std::vector<uint32_t> sizes;
+
+  Transaction transaction;
+  Performance performance;
+  Limits limits;
+};
+
+inline constexpr size_t max_script_size = size_t{1} << 20;
+
+/// The words of a script: white space separates them, and # starts a comment. Throws BadInput.
+std::vector<std::string> split_script(std::string_view script);
+
+/// Gives the contents of the script that `-f` names.
+using ScriptReader = std::function<std::string(const std::string& path)>;
+
+/// `words` are the arguments after the program's name. Throws BadInput.
+Command parse_command(std::span<const std::string> words, const ScriptReader& read_script);
+
+/// The test with every operation of the user's given this segment size.
+Transaction resized(Transaction test, uint32_t segment_size);
+Performance resized(Performance test, uint32_t segment_size);
+
+std::string_view usage();
+
+}  // namespace kdapltest

@@ -1,0 +1,104 @@
+#include "kdapltest/plan.hpp"
+
+#include <algorithm>
+
+#include "kdapltest/text.hpp"
+
+namespace kdapltest {
+namespace {
+
+// Allowances for the queues and small buffers that come with an endpoint and with an operation.
+constexpr uint64_t endpoint_overhead = 16384;
+constexpr uint64_t operation_overhead = 1024;
+constexpr uint64_t segment_overhead = 32;
+
+void check_count(const char* what, uint64_t count, uint64_t limit) {
+  if (count == 0 || count > limit) {
+    throw BadInput(text("the number of ", what, " must be from 1 to ", limit, ", not ", count));
+  }
+}
+
+void check_operation(const Operation& operation) {
+  check_count("segments", operation.segments, max_segments);
+  if (operation.bytes() > max_operation_bytes) {
+    throw BadInput(text("\"", describe(operation), "\" moves ", size_text(operation.bytes()),
+                        "; the limit for one operation is ", size_text(max_operation_bytes)));
+  }
+}
+
+void check_transaction(const Transaction& test) {
+  check_count("iterations", test.iterations, UINT32_MAX);
+  check_count("threads", test.threads, max_threads);
+  check_count("endpoints", uint64_t{test.threads} * test.endpoints_per_thread, max_endpoints);
+  const std::vector<Operation> steps = test.steps();
+  check_count("operations, counting the three that validation adds,", steps.size(), max_operations);
+  for (const Operation& step : steps) check_operation(step);
+
+  // These sends are the test's only flow control.
+  for (const Side side : {Side::client, Side::server}) {
+    const auto sends = [side](const Operation& step) {
+      return step.initiator == side && step.transfer == Transfer::send;
+    };
+    if (std::none_of(steps.begin(), steps.end(), sends)) {
+      throw BadInput(text("a transaction needs a \"", name_of(side), " SR\" operation, or -V"));
+    }
+  }
+}
+
+uint64_t footprint(const Operation& operation) {
+  return operation.bytes() + operation_overhead + operation.segments * segment_overhead;
+}
+
+}  // namespace
+
+const char* name_of(Side side) { return side == Side::client ? "client" : "server"; }
+
+const char* name_of(Transfer transfer) {
+  if (transfer == Transfer::send) return "SR";
+  return transfer == Transfer::rdma_read ? "RR" : "RW";
+}
+
+Side Operation::source() const {
+  if (transfer != Transfer::rdma_read) return initiator;
+  return initiator == Side::client ? Side::server : Side::client;
+}
+
+std::string describe(const Operation& operation) {
+  return text(name_of(operation.initiator), " ", name_of(operation.transfer), " ",
+              operation.segment_size, " ", operation.segments, operation.reap_late ? " -f" : "");
+}
+
+std::vector<Operation> Transaction::steps() const {
+  std::vector<Operation> all = operations;
+  if (validate) {
+    for (const Side side : {Side::server, Side::client, Side::server}) all.push_back({side});
+  }
+  return all;
+}
+
+void check(const Plan& plan) {
+  if (const auto* transaction = std::get_if<Transaction>(&plan)) {
+    check_transaction(*transaction);
+  } else if (const auto* performance = std::get_if<Performance>(&plan)) {
+    check_count("iterations", performance->iterations, UINT32_MAX);
+    check_operation(performance->operation);
+    if (performance->operation.transfer == Transfer::send) {
+      throw BadInput("the performance test times RR or RW; time SR with -T T");
+    }
+  }
+}
+
+Demand demand_of(const Plan& plan) {
+  if (const auto* test = std::get_if<Transaction>(&plan)) {
+    const uint64_t endpoints = uint64_t{test->threads} * test->endpoints_per_thread;
+    uint64_t each = endpoint_overhead;
+    for (const Operation& step : test->steps()) each += footprint(step);
+    return {test->threads, endpoints, endpoints * each};
+  }
+  if (const auto* test = std::get_if<Performance>(&plan)) {
+    return {1, 1, endpoint_overhead + footprint(test->operation)};
+  }
+  return {};
+}
+
+}  // namespace kdapltest
