@@ -1,0 +1,2 @@
+/* A part of udat.h, under its standard name. */
+#include "udat.h"

@@ -1,0 +1,4 @@
+/* For providers of DAT 1.2. */
+#include "udat.h"
+/* With the version chosen: */
+#include "../dat2/udat_redirection.h"

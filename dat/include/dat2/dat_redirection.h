@@ -1,0 +1,98 @@
+/* Calls that go straight to the provider of their first argument, with no check. */
+#if !defined(_UDAT_H_) && !defined(_KDAT_H_)
+#include "udat.h"
+#endif
+
+#ifndef _DAT_REDIRECTION_H_
+#define _DAT_REDIRECTION_H_
+
+typedef struct dat_provider DAT_PROVIDER;
+
+#ifndef DAT_HANDLE_TO_PROVIDER
+#define DAT_HANDLE_TO_PROVIDER(handle) (*(DAT_PROVIDER**)(handle))
+#endif
+
+#define DAPPLE_FIRST(first, ...) first
+#define DAPPLE_VIA(slot, ...) \
+  DAT_HANDLE_TO_PROVIDER(DAPPLE_FIRST(__VA_ARGS__, 0))->slot(__VA_ARGS__)
+
+#define DAT_CNO_CREATE(...) DAPPLE_VIA(cno_create_func, __VA_ARGS__)
+#define DAT_CNO_FD_CREATE(...) DAPPLE_VIA(cno_fd_create_func, __VA_ARGS__)
+#define DAT_CNO_FREE(...) DAPPLE_VIA(cno_free_func, __VA_ARGS__)
+#define DAT_CNO_MODIFY_AGENT(...) DAPPLE_VIA(cno_modify_agent_func, __VA_ARGS__)
+#define DAT_CNO_QUERY(...) DAPPLE_VIA(cno_query_func, __VA_ARGS__)
+#define DAT_CNO_TRIGGER(...) DAPPLE_VIA(cno_trigger_func, __VA_ARGS__)
+#define DAT_CNO_WAIT(...) DAPPLE_VIA(cno_wait_func, __VA_ARGS__)
+#define DAT_CR_ACCEPT(...) DAPPLE_VIA(cr_accept_func, __VA_ARGS__)
+#define DAT_CR_HANDOFF(...) DAPPLE_VIA(cr_handoff_func, __VA_ARGS__)
+#define DAT_CR_QUERY(...) DAPPLE_VIA(cr_query_func, __VA_ARGS__)
+#define DAT_CR_REJECT(...) DAPPLE_VIA(cr_reject_func, __VA_ARGS__)
+#define DAT_CSP_CREATE(...) DAPPLE_VIA(csp_create_func, __VA_ARGS__)
+#define DAT_CSP_FREE(...) DAPPLE_VIA(csp_free_func, __VA_ARGS__)
+#define DAT_CSP_QUERY(...) DAPPLE_VIA(csp_query_func, __VA_ARGS__)
+#define DAT_EP_COMMON_CONNECT(...) DAPPLE_VIA(ep_common_connect_func, __VA_ARGS__)
+#define DAT_EP_CONNECT(...) DAPPLE_VIA(ep_connect_func, __VA_ARGS__)
+#define DAT_EP_CREATE(...) DAPPLE_VIA(ep_create_func, __VA_ARGS__)
+#define DAT_EP_CREATE_WITH_SRQ(...) DAPPLE_VIA(ep_create_with_srq_func, __VA_ARGS__)
+#define DAT_EP_DISCONNECT(...) DAPPLE_VIA(ep_disconnect_func, __VA_ARGS__)
+#define DAT_EP_DUP_CONNECT(...) DAPPLE_VIA(ep_dup_connect_func, __VA_ARGS__)
+#define DAT_EP_FREE(...) DAPPLE_VIA(ep_free_func, __VA_ARGS__)
+#define DAT_EP_GET_STATUS(...) DAPPLE_VIA(ep_get_status_func, __VA_ARGS__)
+#define DAT_EP_MODIFY(...) DAPPLE_VIA(ep_modify_func, __VA_ARGS__)
+#define DAT_EP_POST_RDMA_READ(...) DAPPLE_VIA(ep_post_rdma_read_func, __VA_ARGS__)
+#define DAT_EP_POST_RDMA_READ_TO_RMR(...) DAPPLE_VIA(ep_post_rdma_read_to_rmr_func, __VA_ARGS__)
+#define DAT_EP_POST_RDMA_WRITE(...) DAPPLE_VIA(ep_post_rdma_write_func, __VA_ARGS__)
+#define DAT_EP_POST_RECV(...) DAPPLE_VIA(ep_post_recv_func, __VA_ARGS__)
+#define DAT_EP_POST_SEND(...) DAPPLE_VIA(ep_post_send_func, __VA_ARGS__)
+#define DAT_EP_POST_SEND_WITH_INVALIDATE(...) \
+  DAPPLE_VIA(ep_post_send_with_invalidate_func, __VA_ARGS__)
+#define DAT_EP_QUERY(...) DAPPLE_VIA(ep_query_func, __VA_ARGS__)
+#define DAT_EP_RECV_QUERY(...) DAPPLE_VIA(ep_recv_query_func, __VA_ARGS__)
+#define DAT_EP_RESET(...) DAPPLE_VIA(ep_reset_func, __VA_ARGS__)
+#define DAT_EP_SET_WATERMARK(...) DAPPLE_VIA(ep_set_watermark_func, __VA_ARGS__)
+#define DAT_EVD_CLEAR_UNWAITABLE(...) DAPPLE_VIA(evd_clear_unwaitable_func, __VA_ARGS__)
+#define DAT_EVD_CREATE(...) DAPPLE_VIA(evd_create_func, __VA_ARGS__)
+#define DAT_EVD_DEQUEUE(...) DAPPLE_VIA(evd_dequeue_func, __VA_ARGS__)
+#define DAT_EVD_DISABLE(...) DAPPLE_VIA(evd_disable_func, __VA_ARGS__)
+#define DAT_EVD_ENABLE(...) DAPPLE_VIA(evd_enable_func, __VA_ARGS__)
+#define DAT_EVD_FREE(...) DAPPLE_VIA(evd_free_func, __VA_ARGS__)
+#define DAT_EVD_MODIFY_CNO(...) DAPPLE_VIA(evd_modify_cno_func, __VA_ARGS__)
+#define DAT_EVD_POST_SE(...) DAPPLE_VIA(evd_post_se_func, __VA_ARGS__)
+#define DAT_EVD_QUERY(...) DAPPLE_VIA(evd_query_func, __VA_ARGS__)
+#define DAT_EVD_RESIZE(...) DAPPLE_VIA(evd_resize_func, __VA_ARGS__)
+#define DAT_EVD_SET_UNWAITABLE(...) DAPPLE_VIA(evd_set_unwaitable_func, __VA_ARGS__)
+#define DAT_EVD_WAIT(...) DAPPLE_VIA(evd_wait_func, __VA_ARGS__)
+#define DAT_GET_CONSUMER_CONTEXT(...) DAPPLE_VIA(get_consumer_context_func, __VA_ARGS__)
+#define DAT_GET_HANDLE_TYPE(...) DAPPLE_VIA(get_handle_type_func, __VA_ARGS__)
+#define DAT_HANDLE_EXTENDEDOP(...) DAPPLE_VIA(handle_extendedop_func, __VA_ARGS__)
+#define DAT_IA_HA_RELATED(...) DAPPLE_VIA(ia_ha_related_func, __VA_ARGS__)
+#define DAT_IA_QUERY(...) DAPPLE_VIA(ia_query_func, __VA_ARGS__)
+#define DAT_LMR_CREATE(...) DAPPLE_VIA(lmr_create_func, __VA_ARGS__)
+#define DAT_LMR_FREE(...) DAPPLE_VIA(lmr_free_func, __VA_ARGS__)
+#define DAT_LMR_QUERY(...) DAPPLE_VIA(lmr_query_func, __VA_ARGS__)
+#define DAT_LMR_SYNC_RDMA_READ(...) DAPPLE_VIA(lmr_sync_rdma_read_func, __VA_ARGS__)
+#define DAT_LMR_SYNC_RDMA_WRITE(...) DAPPLE_VIA(lmr_sync_rdma_write_func, __VA_ARGS__)
+#define DAT_PSP_CREATE(...) DAPPLE_VIA(psp_create_func, __VA_ARGS__)
+#define DAT_PSP_CREATE_ANY(...) DAPPLE_VIA(psp_create_any_func, __VA_ARGS__)
+#define DAT_PSP_FREE(...) DAPPLE_VIA(psp_free_func, __VA_ARGS__)
+#define DAT_PSP_QUERY(...) DAPPLE_VIA(psp_query_func, __VA_ARGS__)
+#define DAT_PZ_CREATE(...) DAPPLE_VIA(pz_create_func, __VA_ARGS__)
+#define DAT_PZ_FREE(...) DAPPLE_VIA(pz_free_func, __VA_ARGS__)
+#define DAT_PZ_QUERY(...) DAPPLE_VIA(pz_query_func, __VA_ARGS__)
+#define DAT_RMR_BIND(...) DAPPLE_VIA(rmr_bind_func, __VA_ARGS__)
+#define DAT_RMR_CREATE(...) DAPPLE_VIA(rmr_create_func, __VA_ARGS__)
+#define DAT_RMR_CREATE_FOR_EP(...) DAPPLE_VIA(rmr_create_for_ep_func, __VA_ARGS__)
+#define DAT_RMR_FREE(...) DAPPLE_VIA(rmr_free_func, __VA_ARGS__)
+#define DAT_RMR_QUERY(...) DAPPLE_VIA(rmr_query_func, __VA_ARGS__)
+#define DAT_RSP_CREATE(...) DAPPLE_VIA(rsp_create_func, __VA_ARGS__)
+#define DAT_RSP_FREE(...) DAPPLE_VIA(rsp_free_func, __VA_ARGS__)
+#define DAT_RSP_QUERY(...) DAPPLE_VIA(rsp_query_func, __VA_ARGS__)
+#define DAT_SET_CONSUMER_CONTEXT(...) DAPPLE_VIA(set_consumer_context_func, __VA_ARGS__)
+#define DAT_SRQ_CREATE(...) DAPPLE_VIA(srq_create_func, __VA_ARGS__)
+#define DAT_SRQ_FREE(...) DAPPLE_VIA(srq_free_func, __VA_ARGS__)
+#define DAT_SRQ_POST_RECV(...) DAPPLE_VIA(srq_post_recv_func, __VA_ARGS__)
+#define DAT_SRQ_QUERY(...) DAPPLE_VIA(srq_query_func, __VA_ARGS__)
+#define DAT_SRQ_RESIZE(...) DAPPLE_VIA(srq_resize_func, __VA_ARGS__)
+#define DAT_SRQ_SET_LW(...) DAPPLE_VIA(srq_set_lw_func, __VA_ARGS__)
+
+#endif
