@@ -44,6 +44,18 @@ fronts = {
     'description': 'uDAPL 2.0',
     'sources': ['front/version_2_calls.cpp', 'front/udapl_calls.cpp', 'front/udapl_2_calls.cpp'],
   },
+  'dat': {
+    'api': 'udapl_1_2',
+    'version': '1.2.0',
+    'description': 'uDAPL 1.2',
+    'sources': ['front/udapl_calls.cpp', 'front/udapl_1_objects.cpp', 'front/udapl_1_transfer.cpp'],
+  },
+  'kdat': {
+    'api': 'kdapl_2_0',
+    'version': '2.0.0',
+    'description': 'kDAPL 2.0',
+    'sources': ['front/version_2_calls.cpp', 'front/kdapl_calls.cpp'],
+  },
 }
 
 front_libs = {}
@@ -73,5 +85,8 @@ foreach name, front : fronts
 endforeach
 
 dat2_dep = front_deps['dat2']
+dat1_dep = front_deps['dat']
+kdat_dep = front_deps['kdat']
 
 install_subdir('include/dat2', install_dir: get_option('includedir'))
+install_subdir('include/dat', install_dir: get_option('includedir'))

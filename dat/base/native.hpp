@@ -51,6 +51,8 @@ struct NativeCalls {
   DAT_RETURN (*ia_reserved_lmr)(DAT_IA_HANDLE, DAT_LMR_HANDLE*, DAT_LMR_CONTEXT*);
   DAT_RETURN (*ia_attributes)(DAT_IA_HANDLE, NativeAttributes*);
   DAT_RETURN (*ia_usage)(DAT_IA_HANDLE, DAPPLE_USAGE*);
+  /// The LMR of the RMR's IA that has this key. The bind of DAT 1.2 names it by nothing else.
+  DAT_RETURN (*lmr_of_context)(DAT_RMR_HANDLE, DAT_LMR_CONTEXT, DAT_LMR_HANDLE*);
 };
 
 /// Called from a plug-in's dat_provider_init and dat_provider_fini: adds the table to, or removes

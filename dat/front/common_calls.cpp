@@ -8,7 +8,7 @@ using namespace dat;
 
 extern "C" {
 
-DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_length, DAT_EVD_HANDLE* async_evd,
+DAT_RETURN dat_ia_openv(const char* name, DAT_COUNT async_evd_length, DAT_EVD_HANDLE* async_evd,
                         DAT_IA_HANDLE* ia, DAT_UINT32 major, DAT_UINT32 minor,
                         DAT_BOOLEAN thread_safe) {
   return answer(open_ia(this_front, name,

@@ -5,7 +5,7 @@ using namespace dat;
 
 extern "C" {
 
-DAT_RETURN dat_registry_providers_related(DAT_NAME_PTR first, DAT_NAME_PTR second,
+DAT_RETURN dat_registry_providers_related(const char* first, const char* second,
                                           DAT_HA_RELATIONSHIP* relationship) {
   return providers_related(this_front, first, second, relationship);
 }

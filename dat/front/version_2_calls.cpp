@@ -16,6 +16,10 @@ DAT_RETURN extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list ar
     return table->handle_extendedop_func(handle, operation, arguments);
   }
   if (handle == nullptr && (operation & ~0xfff) == DAT_OPEN_EXTENSION_BASE) {
+    if (this_front.api == kdapl_2_0) {
+      return fail(not_supported(),
+                  "opening for query is uDAPL's; use dat_ia_open and dat_ia_query");
+    }
     const char* name = va_arg(arguments, const char*);
     return open_ia_for_query(this_front, name, operation, arguments);
   }
