@@ -20,3 +20,4 @@ add_test_setup('quick', exclude_suites: ['guest', 'long'], is_default: not meson
 subdir('support')
 subdir('guest')
 subdir('bench')
+subdir('conformance')

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <span>
+#include <string_view>
 #include <system_error>
 
 namespace support {
@@ -23,9 +24,10 @@ std::string pick(std::span<const char* const> names, unsigned index) {
 
 }  // namespace
 
-Failure::Failure(const std::string& what, Where where)
-    : std::runtime_error(std::string(where.file) + ":" + std::to_string(where.line) + ": " + what) {
-}
+Failure::Failure(const std::string& message, Where where)
+    : std::runtime_error(std::string(where.file) + ":" + std::to_string(where.line) + ": " +
+                         message),
+      place_length_(std::string_view(what()).size() - std::string_view(message.c_str()).size()) {}
 
 void must(DAT_RETURN code, Where where) {
   if (code == DAT_SUCCESS) return;

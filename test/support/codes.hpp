@@ -3,6 +3,7 @@
 
 #include <dat2/udat.h>
 
+#include <cstddef>
 #include <stdexcept>
 #include <string>
 
@@ -34,7 +35,13 @@ struct Where {
 /// Helpers throw this. GoogleTest and Child both turn it into a failed test.
 class Failure : public std::runtime_error {
  public:
-  explicit Failure(const std::string& what, Where where = {});
+  explicit Failure(const std::string& message, Where where = {});
+
+  /// The message without the place, for readers who do not have the source.
+  [[nodiscard]] const char* reason() const { return what() + place_length_; }
+
+ private:
+  std::size_t place_length_;
 };
 
 /// Throws unless the call succeeded.

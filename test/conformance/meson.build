@@ -1,0 +1,36 @@
+conformance = executable(
+  'dat-conformance',
+  'runner/main.cpp',
+  'runner/report.cpp',
+  'runner/supervisor.cpp',
+  'features.cpp',
+  'fixture.cpp',
+  'adapter_test.cpp',
+  'connection_test.cpp',
+  'send_test.cpp',
+  'rdma_test.cpp',
+  dependencies: [gtest_dep, test_support_dep],
+  # OpenFabrics' libdat2 lacks some calls. Bound lazily, each fails only the tests that make it.
+  link_args: ['-Wl,-z,lazy'],
+  install_rpath: '$ORIGIN/../' + get_option('libdir'),
+  install: true,
+)
+
+without_copies = executable(
+  'without-cross-process-copies',
+  'without_cross_process_copies.cpp',
+  dependencies: test_support_dep,
+)
+
+on_host = {'suite': 'host', 'depends': plugins, 'timeout': 600}
+ipv6 = {'DAT_OVERRIDE': meson.current_source_dir() / 'ipv6.conf'}
+test('conformance-tcp', conformance, args: ['tcp'], kwargs: on_host)
+test('conformance-tcp-ipv6', conformance, args: ['tcp-ipv6'], env: ipv6, kwargs: on_host)
+test('conformance-shm', conformance, args: ['shm'], kwargs: on_host)
+test('conformance-shm-no-copies', without_copies, args: [conformance, 'shm'], kwargs: on_host)
+
+if get_variable('have_verbs', false)
+  in_guest = {'suite': 'guest', 'depends': plugins, 'timeout': 1000, 'is_parallel': false}
+  test('conformance-rxe0', guest, args: [conformance, 'rxe0'], kwargs: in_guest)
+  test('conformance-siw0', guest, args: [conformance, 'siw0'], kwargs: in_guest)
+endif

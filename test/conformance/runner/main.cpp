@@ -1,0 +1,166 @@
+// dat-conformance: does an adapter behave as DAT 2.0 and Dapple's promises say?
+#include <getopt.h>
+#include <gtest/gtest.h>
+
+#include <array>
+#include <charconv>
+#include <cstdio>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "test/conformance/features.hpp"
+#include "test/conformance/fixture.hpp"
+#include "test/conformance/runner/report.hpp"
+#include "test/conformance/runner/supervisor.hpp"
+#include "test/support/child.hpp"
+
+namespace conformance {
+namespace {
+
+enum ExitStatus { conforms = 0, has_faults = 1, cannot_test = 2 };
+
+constexpr const char* usage = R"(Usage: dat-conformance [OPTION...] ADAPTER
+Tests a DAT 2.0 adapter against itself, and reports by feature.
+
+  -o, --only PATTERNS     run only these tests, as in 'Rdma.*:Sends.Zero*'
+  -x, --except PATTERNS   leave these tests out
+  -p, --patience SECONDS  how long to wait for an event that ought to come (30)
+  -v, --verbose           print every test, with its time
+  -f, --features          print what ADAPTER advertises, and run no test
+  -l, --list              print the names of the tests
+  -d, --debug             run the tests in this process, for a debugger
+  -h, --help              print this
+
+Exits with 0 if no test failed, 1 if one did, and 2 if nothing could be tested.
+)";
+
+enum class Action { test, debug, features, list, help };
+
+struct Options {
+  Action action = Action::test;
+  Selection selection;
+  bool verbose = false;
+};
+
+bool set_patience_from(std::string_view text) {
+  constexpr int longest = 3600;  // a DAT_TIMEOUT holds little more
+  int seconds = 0;
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), seconds);
+  if (problem != std::errc() || end != text.end() || seconds < 1 || seconds > longest) {
+    std::fprintf(stderr, "dat-conformance: --patience takes 1 to %d seconds\n", longest);
+    return false;
+  }
+  set_patience(std::chrono::seconds(seconds));
+  return true;
+}
+
+std::optional<Options> parse(int argc, char** argv) {
+  static constexpr std::array<option, 9> names{{{"only", required_argument, nullptr, 'o'},
+                                                {"except", required_argument, nullptr, 'x'},
+                                                {"patience", required_argument, nullptr, 'p'},
+                                                {"verbose", no_argument, nullptr, 'v'},
+                                                {"features", no_argument, nullptr, 'f'},
+                                                {"list", no_argument, nullptr, 'l'},
+                                                {"debug", no_argument, nullptr, 'd'},
+                                                {"help", no_argument, nullptr, 'h'},
+                                                {}}};
+  Options options;
+  int letter = 0;
+  while ((letter = getopt_long(argc, argv, "o:x:p:vfldh", names.data(), nullptr)) != -1) {
+    switch (letter) {
+      case 'o': options.selection.only = optarg; break;
+      case 'x': options.selection.leave_out(optarg); break;
+      case 'v': options.verbose = true; break;
+      case 'f': options.action = Action::features; break;
+      case 'l': options.action = Action::list; break;
+      case 'd': options.action = Action::debug; break;
+      case 'h': options.action = Action::help; break;
+      case 'p':
+        if (!set_patience_from(optarg)) return std::nullopt;
+        break;
+      default: return std::nullopt;
+    }
+  }
+  if (options.action == Action::list || options.action == Action::help) return options;
+  if (optind != argc - 1) {
+    std::fputs("dat-conformance: name one adapter; datinfo lists them\n", stderr);
+    return std::nullopt;
+  }
+  set_adapter_name(argv[optind]);
+  return options;
+}
+
+/// Even opening the adapter happens in another process, since it may crash or hang.
+bool try_adapter(void (*use)(const Adapter&)) {
+  try {
+    Child trial([use](const Channel&) {
+      std::optional<Adapter> adapter;
+      try {
+        adapter.emplace(adapter_name());
+      } catch (const Failure& failure) {
+        std::fprintf(stderr, "dat-conformance: %s\n", failure.reason());
+        _exit(cannot_test);
+      }
+      use(*adapter);
+    });
+    trial.join();
+    return true;
+  } catch (const Failure&) {
+    std::fprintf(stderr, "dat-conformance: cannot open and close %s\n", adapter_name().c_str());
+    return false;
+  }
+}
+
+void print_features(const Adapter& adapter) {
+  for (const Feature* feature : all_features()) {
+    std::printf("%-38s%s\n", feature->name, feature->advertised_by(adapter) ? "yes" : "no");
+  }
+}
+
+void print_tests() {
+  const testing::UnitTest& all = *testing::UnitTest::GetInstance();
+  for (int i = 0; i < all.total_test_suite_count(); ++i) {
+    const testing::TestSuite& suite = *all.GetTestSuite(i);
+    for (int j = 0; j < suite.total_test_count(); ++j) {
+      std::printf("%s.%s\n", suite.name(), suite.GetTestInfo(j)->name());
+    }
+  }
+}
+
+ExitStatus test_adapter(const Options& options) {
+  if (!try_adapter([](const Adapter&) {})) return cannot_test;
+  Report report(options.verbose);
+  supervise(options.selection, report);
+  if (report.empty()) {
+    std::fputs("dat-conformance: no test has such a name; see --list\n", stderr);
+    return cannot_test;
+  }
+  report.print_summary();
+  return report.has_failures() ? has_faults : conforms;
+}
+
+ExitStatus run(const Options& options) {
+  switch (options.action) {
+    case Action::test: return test_adapter(options);
+    case Action::debug: return run_here(options.selection) ? conforms : has_faults;
+    case Action::features: return try_adapter(print_features) ? conforms : cannot_test;
+    case Action::list: print_tests(); break;
+    case Action::help: std::fputs(usage, stdout); break;
+  }
+  return conforms;
+}
+
+}  // namespace
+}  // namespace conformance
+
+int main(int argc, char** argv) {
+  const auto options = conformance::parse(argc, argv);
+  if (!options) {
+    std::fputs("Try 'dat-conformance --help'.\n", stderr);
+    return conformance::cannot_test;
+  }
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  testing::InitGoogleTest();
+  return conformance::run(*options);
+}
