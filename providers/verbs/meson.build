@@ -1,0 +1,34 @@
+ibverbs = dependency('libibverbs', version: '>=1.11', required: get_option('verbs'))
+rdmacm = dependency('librdmacm', required: get_option('verbs'))
+have_verbs = ibverbs.found() and rdmacm.found()
+
+# It needs no rdma-core, so it is tested and fuzzed everywhere.
+verbs_wire_source = files('wire.cpp')
+
+if have_verbs
+  verbs_plugin = shared_library(
+    'dapl-verbs',
+    'adapter.cpp',
+    'completions.cpp',
+    'connection.cpp',
+    'connection_manager.cpp',
+    'datagram.cpp',
+    'device.cpp',
+    'dialler.cpp',
+    'handles.cpp',
+    'handshake.cpp',
+    'listener.cpp',
+    'location.cpp',
+    'memory.cpp',
+    'queue_pair.cpp',
+    'shared_queue.cpp',
+    'transport.cpp',
+    'usage.cpp',
+    verbs_wire_source,
+    dependencies: [dapl_provider_dep, ibverbs, rdmacm, threads],
+    kwargs: plugin_options,
+  )
+  plugins += verbs_plugin
+else
+  message('Building without the verbs provider: it needs libibverbs-dev and librdmacm-dev')
+endif

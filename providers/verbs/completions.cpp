@@ -1,0 +1,176 @@
+#include "providers/verbs/completions.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "providers/verbs/queue_pair.hpp"
+#include "providers/verbs/shared_queue.hpp"
+
+namespace dapl::verbs {
+namespace {
+
+constexpr int batch_size = 16;
+constexpr std::uint32_t smallest_queue = 1023, largest_growth = (1 << 18) - 1;
+constexpr std::uint32_t idle_polls_before_rest = 4096;
+constexpr std::uint32_t slot_count = 1U << WorkId::slot_bits;
+
+}  // namespace
+
+Completions::Seat::Seat(Completions& all, QueuePair& pair, std::uint32_t entries,
+                        const SharedReceives* shared)
+    : all_(all), queue_(all.queue_with_room(entries, shared)), shared_(shared), entries_(entries) {
+  if (all.first_free_ == all.slots_.size()) all.add_free_slot();
+  if (shared != nullptr && queue_.sharers[shared]++ == 0) queue_.room -= shared->device_depth();
+  queue_.room -= entries;
+  Slot& slot = all.slots_[all.first_free_];
+  all.first_free_ = slot.next_free;
+  slot.pair = &pair;
+  owner_ = slot.owner;
+}
+
+Completions::Seat::~Seat() {
+  const std::uint32_t index = owner_ % slot_count;
+  all_.slots_[index] = {nullptr, (owner_ + slot_count) % (1U << WorkId::owner_bits),
+                        all_.first_free_};
+  all_.first_free_ = index;
+  queue_.room += entries_;
+  if (shared_ == nullptr) return;
+  all_.by_queue_number_.erase(queue_number_);
+  const auto sharers = queue_.sharers.find(shared_);
+  if (--sharers->second != 0) return;
+  queue_.sharers.erase(sharers);
+  queue_.room += shared_->device_depth();
+}
+
+void Completions::Seat::set_queue_number(std::uint32_t number) {
+  if (shared_ == nullptr) return;
+  all_.by_queue_number_[number] = all_.slots_[owner_ % slot_count].pair;
+  queue_number_ = number;
+}
+
+void Completions::Seat::drain() noexcept {
+  // Others may keep filling it, but what was there at the start is among the first `size`.
+  for (std::uint32_t taken = 0; taken < queue_.size; taken += batch_size) {
+    if (all_.deliver_batch(queue_) < batch_size) break;
+  }
+}
+
+Completions::Completions(Device& device, TransportHost& host)
+    : device_(device),
+      host_(host),
+      channel_(open_completion_channel(device.context())),
+      watch_(host.reactor(), [this](std::uint32_t) { take_notices(); }) {
+  if (!channel_) {
+    throw Error::from_errno(errno, DAT_RESOURCE_DEVICE, "cannot create a completion channel");
+  }
+  watch_.start(channel_->fd, EPOLLIN);
+}
+
+Completions::Queue& Completions::queue_with_room(std::uint32_t entries,
+                                                 const SharedReceives* shared) {
+  const std::uint32_t with_shared = entries + (shared != nullptr ? shared->device_depth() : 0);
+  for (Queue& queue : queues_) {
+    if (queue.room >= (queue.sharers.contains(shared) ? entries : with_shared)) return queue;
+  }
+
+  const std::uint32_t grown =
+      queues_.empty() ? smallest_queue : std::min(4 * queues_.back().size + 3, largest_growth);
+  const std::uint32_t size = std::min(std::max(grown, with_shared), device_.max_completions());
+  busy_.reserve(queues_.size() + 1);
+  std::list<Queue> fresh(1);
+  Queue& queue = fresh.front();
+  queue.handle = device_.own(
+      ibv_create_cq(&device_.context(), static_cast<int>(size), &queue, channel_.get(), 0),
+      Resource::completion_queue);
+  queue.size = queue.room = size;
+  queue.busy = true;
+  queues_.splice(queues_.end(), fresh);
+  busy_.push_back(&queue);
+  if (armed_) arm(queue);
+  return queue;
+}
+
+void Completions::add_free_slot() {
+  const auto index = static_cast<std::uint32_t>(slots_.size());
+  if (index == slot_count) {
+    throw Error(dat::no_resources(DAT_RESOURCE_TEP), "an IA holds at most %u connections", index);
+  }
+  slots_.push_back({nullptr, index, index + 1});
+}
+
+bool Completions::poll() noexcept {
+  bool progress = false;
+  for (std::size_t index = 0; index < busy_.size();) {
+    Queue& queue = *busy_[index];
+    // It must be found empty once more after it is armed.
+    const bool tired = busy_.size() > 1 && queue.idle_polls++ >= idle_polls_before_rest;
+    if (tired) arm(queue);
+    if (deliver_batch(queue) > 0) {
+      progress = true;
+      queue.idle_polls = 0;
+    } else if (tired) {
+      queue.busy = false;
+      busy_[index] = busy_.back();
+      busy_.pop_back();
+      continue;
+    }
+    ++index;
+  }
+  return progress;
+}
+
+int Completions::deliver_batch(Queue& queue) noexcept {
+  std::array<ibv_wc, batch_size> batch;
+  const int count = ibv_poll_cq(queue.handle.get(), batch_size, batch.data());
+  if (count < 0) [[unlikely]]
+    host_.device_failed("a completion queue cannot be read");
+  for (int index = 0; index < count; ++index) {
+    if (QueuePair* pair = recipient(batch[index])) pair->complete(batch[index]);
+  }
+  return count;
+}
+
+QueuePair* Completions::recipient(const ibv_wc& completion) const noexcept {
+  const WorkId id(completion.wr_id);
+  if (id.kind() == WorkId::Kind::shared_receive) {
+    const auto found = by_queue_number_.find(completion.qp_num);
+    return found != by_queue_number_.end() ? found->second : nullptr;
+  }
+  const std::uint32_t index = id.owner() % slot_count;
+  return index < slots_.size() && slots_[index].owner == id.owner() ? slots_[index].pair : nullptr;
+}
+
+void Completions::set_armed(bool armed) noexcept {
+  armed_ = armed;
+  if (!armed) return;
+  for (Queue* queue : busy_) arm(*queue);
+}
+
+void Completions::arm(Queue& queue) noexcept {
+  if (queue.armed) return;
+  queue.armed = true;
+  if (ibv_req_notify_cq(queue.handle.get(), 0) != 0) {
+    host_.device_failed("a completion queue cannot be armed");
+  }
+}
+
+void Completions::take_notices() noexcept {
+  // A queue gives one notice at a time, and the reactor calls again for any that are left.
+  ibv_cq* handle = nullptr;
+  void* context = nullptr;
+  if (ibv_get_cq_event(channel_.get(), &handle, &context) != 0) {
+    if (errno == EAGAIN || errno == EINTR) return;
+    watch_.stop();
+    host_.device_failed("its completion channel has closed");
+    return;
+  }
+  ibv_ack_cq_events(handle, 1);
+  Queue& queue = *static_cast<Queue*>(context);
+  queue.armed = false;
+  queue.idle_polls = 0;
+  if (!std::exchange(queue.busy, true)) busy_.push_back(&queue);
+  if (armed_) arm(queue);
+}
+
+}  // namespace dapl::verbs

@@ -1,0 +1,128 @@
+#include "providers/verbs/connection.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace dapl::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A sender that finds no receive tries again after 1.28 ms; rdma_cm would make it 655 ms.
+constexpr std::uint8_t not_ready_delay_code = 14;
+
+constexpr int only_for_reliable = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER |
+                                  IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                                  IBV_QP_MAX_QP_RD_ATOMIC;
+
+/// Soft-iWARP has no ready-to-receive message. Data on the heels of the MPA reply aborts the
+/// connecting side's set-up, so the accepting side waits for a message or for the first of these
+/// delays. And data that comes while either side takes over its socket lies there until more does,
+/// so each delay ends with a nudge.
+constexpr std::array settling_delays{100ms, 900ms, 4000ms};
+
+}  // namespace
+
+ConnectedPair::ConnectedPair(Adapter& adapter, ConnectionHost& host, const ConnectionSpec& spec)
+    : QueuePair(adapter, host, spec),
+      service_(spec.service),
+      shared_queue_(spec.shared_queue != nullptr),
+      reads_in_(service_ == Service::reliable ? spec.reads_in : 0),
+      reads_out_(service_ == Service::reliable ? spec.reads_out : 0),
+      settling_(adapter.host().reactor(), [this] { settle(); }),
+      handshake_(adapter, *this) {}
+
+ConnectedPair::~ConnectedPair() {
+  handshake_.hang_up();
+  close();
+}
+
+Offer ConnectedPair::offer(Bytes private_data) const noexcept {
+  return {{service_, 0, private_data}, pair()->qp_num, reads_in_, reads_out_, shared_queue_};
+}
+
+void ConnectedPair::connect(const ConnectSpec& spec) {
+  handshake_.connect(spec.address, spec.qualifier, offer(spec.private_data));
+}
+
+void ConnectedPair::accept(Request& request, Bytes private_data) {
+  CmRequest& asked = CmRequest::for_service(request, service_);
+  reads_in_ = std::min(reads_in_, asked.parameters().responder_resources);
+  reads_out_ = std::min(reads_out_, asked.parameters().initiator_depth);
+  accepted_ = true;
+  if (adapter().device().is_iwarp() || prepare(asked.id(), {})) {
+    handshake_.accept(asked, offer(private_data));
+  } else {
+    host().ended(Outcome::broken, "the peer gave up before it was accepted");
+  }
+}
+
+bool ConnectedPair::prepare(rdma_cm_id& id, const Greeting& /*reply*/) {
+  const int allowed = service_ == Service::reliable ? ~0 : ~only_for_reliable;
+
+  auto receiving = transition_to(IBV_QPS_RTR, id);
+  if (!receiving) return false;
+  receiving->attributes.max_dest_rd_atomic = reads_in_;
+  receiving->attributes.min_rnr_timer = not_ready_delay_code;
+  modify(receiving->attributes, receiving->mask & allowed);
+
+  auto sending = transition_to(IBV_QPS_RTS, id);
+  if (!sending) return false;
+  reads_out_ = std::min(reads_out_, sending->attributes.max_rd_atomic);
+  sending->attributes.max_rd_atomic = reads_out_;
+  modify(sending->attributes, sending->mask & allowed);
+  return true;
+}
+
+ibv_qp_attr ConnectedPair::query(int mask) const noexcept {
+  ibv_qp_attr attributes{};
+  attributes.max_rd_atomic = reads_out_;
+  ibv_qp_init_attr initial{};
+  ibv_query_qp(pair(), &attributes, mask, &initial);
+  return attributes;
+}
+
+void ConnectedPair::established(Bytes private_data) noexcept {
+  const Device& device = adapter().device();
+  // iWARP drivers disagree on which depth is which in the event.
+  if (device.is_iwarp() && !accepted_) {
+    reads_out_ = std::min(reads_out_, query(IBV_QP_MAX_QP_RD_ATOMIC).max_rd_atomic);
+  }
+  if (reads_out_ == 0) refuse_reads(DAT_DTO_ERR_REMOTE_RESPONDER);
+  established_ = true;
+  host().established(handshake_.local_port(), private_data);
+  report_completions();
+  if (device.is_soft_iwarp()) settling_.start(settling_delays.front());
+  if (!device.is_soft_iwarp() || !accepted_) start_requests();
+}
+
+void ConnectedPair::heard_from_peer() noexcept {
+  if (established_) {
+    start_requests();
+  } else {
+    handshake_.hasten();
+  }
+}
+
+void ConnectedPair::settle() noexcept {
+  nudge();
+  start_requests();
+  if (++nudges_ < settling_delays.size()) settling_.start(settling_delays[nudges_]);
+}
+
+void ConnectedPair::ended(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept {
+  const bool iwarp = adapter().device().is_iwarp();
+  if (outcome == Outcome::disconnected) {
+    // Only a peer that was connected disconnects, so its word that it was ready has been lost.
+    if (accepted_ && !established_ && !iwarp) established({});
+    catch_up();
+    // A peer that caused an error here disconnects next, and not every device raises an event.
+    if (!iwarp && query(IBV_QP_STATE).qp_state == IBV_QPS_ERR) {
+      host().ended(Outcome::broken, "the device refused a request from the peer");
+      return;
+    }
+  }
+  host().ended(outcome, cause, reject_data);
+}
+
+}  // namespace dapl::verbs

@@ -1,0 +1,54 @@
+// The IA's channel to rdma_cm.
+#pragma once
+
+#include <unordered_map>
+
+#include "dapl/provider/transport.hpp"
+#include "providers/verbs/handles.hpp"
+#include "providers/verbs/location.hpp"
+#include "providers/verbs/wire.hpp"
+
+namespace dapl::verbs {
+
+/// A copy of an event, which has been acknowledged so that its handler may destroy the identifier.
+struct CmEvent {
+  rdma_cm_event_type type;
+  int status = 0;
+  /// For a connection request this is new, and the handler's to own.
+  rdma_cm_id* id = nullptr;
+  /// The peer's, with the read depths as this side should set them. No pointer in it is good.
+  rdma_conn_param parameters{};
+  Payload payload;
+};
+
+/// The context of an identifier is one of these, or null.
+class CmHandler {
+ public:
+  virtual void handle(const CmEvent& event) noexcept = 0;
+
+ protected:
+  ~CmHandler() = default;
+};
+
+class ConnectionManager final : private CmHandler {
+ public:
+  ConnectionManager(TransportHost& host, Location location);
+
+  /// Throws Error.
+  Owned<rdma_cm_id> create_id(CmHandler& handler);
+
+  /// Disconnects, and keeps the identifier until the peer has answered: the kernel repeats a lost
+  /// message only for as long as it exists.
+  void part(Owned<rdma_cm_id> id) noexcept;
+
+ private:
+  void take_events() noexcept;
+  void handle(const CmEvent& event) noexcept override;
+
+  TransportHost& host_;
+  Location location_;
+  std::unordered_map<rdma_cm_id*, Owned<rdma_cm_id>> parting_;
+  Watch watch_;
+};
+
+}  // namespace dapl::verbs

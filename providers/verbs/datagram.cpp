@@ -1,0 +1,180 @@
+#include "providers/verbs/datagram.hpp"
+
+#include <algorithm>
+
+namespace dapl::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto retry_delay = 25ms;
+constexpr std::size_t request_room = 56 - datagram_request_header_size;
+
+}  // namespace
+
+/// One connect or accept. It removes itself from the pair's list when it has reported.
+class DatagramPair::Introduction final : private Handshake::Owner {
+ public:
+  Introduction(DatagramPair& owner, const Address& peer)
+      : owner_(owner),
+        peer_{peer},
+        stand_in_(create_stand_in()),
+        expiry_(owner.adapter().host().reactor(),
+                [this] { fail(Outcome::timed_out, "the peer did not answer in time", {}); }),
+        retry_(owner.adapter().host().reactor(), [this] { try_again(); }) {}
+
+  void connect(std::list<Introduction>::iterator self, const ConnectSpec& spec) {
+    self_ = self;
+    qualifier_ = spec.qualifier;
+    private_data_.append(spec.private_data);
+    patience_ = std::min(spec.deadline, Clock::now() + refusal_grace);
+    expiry_.start(spec.deadline);
+    send_request();
+  }
+
+  void accept(std::list<Introduction>::iterator self, CmRequest& request, Bytes private_data) {
+    self_ = self;
+    peer_.passive = true;
+    if (!prepare(request.id(), {Service::datagram, request.datagram_queue(), {}})) {
+      return fail(Outcome::broken, "the peer gave up before it was accepted", {});
+    }
+    handshake_.emplace(owner_.adapter(), as_owner()).accept(request, offer(private_data));
+  }
+
+ private:
+  Handshake::Owner& as_owner() noexcept { return *this; }
+
+  /// A connection manager takes a second handshake from one queue pair as a sign that the first is
+  /// stale. So each borrows the number of a queue pair that is never used.
+  Counted<ibv_qp> create_stand_in() const {
+    const ibv_qp& real = *owner_.pair();
+    ibv_qp_init_attr wanted{.send_cq = real.send_cq,
+                            .recv_cq = real.recv_cq,
+                            .cap = {1, 1, 1, 1, 0},
+                            .qp_type = IBV_QPT_UD};
+    return owner_.adapter().device().own(ibv_create_qp(real.pd, &wanted), Resource::queue_pair);
+  }
+
+  Offer offer(Bytes private_data) const noexcept {
+    return {{Service::datagram, owner_.pair()->qp_num, private_data}, stand_in_->qp_num};
+  }
+
+  void send_request() {
+    handshake_.emplace(owner_.adapter(), as_owner())
+        .connect(peer_.address, qualifier_, offer(private_data_.bytes()));
+  }
+
+  void try_again() noexcept {
+    try {
+      stand_in_ = create_stand_in();
+      send_request();
+    } catch (const std::exception& error) {
+      fail(Outcome::broken, error.what(), {});
+    }
+  }
+
+  bool prepare(rdma_cm_id& id, const Greeting& greeting) override {
+    auto path = transition_to(IBV_QPS_RTR, id);
+    if (!path) return false;
+    auto handle = owner_.adapter().device().own(
+        ibv_create_ah(owner_.pair()->pd, &path->attributes.ah_attr), Resource::route);
+    peer_.queue_number = greeting.datagram_queue;
+    peer_.route = handle.get();
+    owner_.routes_[peer_.route].handle = std::move(handle);
+    return true;
+  }
+
+  void established(Bytes private_data) noexcept override {
+    owner_.host().peer_found(peer_, private_data);
+    owner_.introductions_.erase(self_);
+  }
+
+  void ended(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept override {
+    // The requester disconnects as soon as it is satisfied.
+    if (peer_.passive && outcome == Outcome::disconnected) return established({});
+    if (outcome == Outcome::refused && Clock::now() + retry_delay < patience_) {
+      return retry_.start(retry_delay);
+    }
+    fail(outcome, cause, reject_data);
+  }
+
+  void fail(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept {
+    owner_.routes_.erase(peer_.route);
+    owner_.host().peer_failed(peer_.address, outcome, cause, reject_data);
+    owner_.introductions_.erase(self_);
+  }
+
+  DatagramPair& owner_;
+  std::list<Introduction>::iterator self_;
+  DatagramPeer peer_;
+  Qualifier qualifier_ = 0;
+  Payload private_data_;
+  Deadline patience_;
+  Counted<ibv_qp> stand_in_;
+  std::optional<Handshake> handshake_;
+  Timer expiry_, retry_;
+};
+
+DatagramPair::DatagramPair(Adapter& adapter, ConnectionHost& host, const ConnectionSpec& spec)
+    : QueuePair(adapter, host, spec) {
+  modify({.qp_state = IBV_QPS_RTR}, IBV_QP_STATE);
+  modify({.qp_state = IBV_QPS_RTS}, IBV_QP_STATE | IBV_QP_SQ_PSN);
+  report_completions();
+  start_requests();
+}
+
+DatagramPair::~DatagramPair() { close(); }
+
+template <class Start>
+void DatagramPair::introduce(const Address& peer, Start start) {
+  const auto introduction = introductions_.emplace(introductions_.end(), *this, peer);
+  try {
+    start(introduction);
+  } catch (...) {
+    introductions_.erase(introduction);
+    throw;
+  }
+}
+
+void DatagramPair::connect(const ConnectSpec& spec) {
+  if (spec.private_data.size() > request_room) {
+    throw Error(dat::invalid_parameter(DAT_INVALID_ARG5),
+                "a datagram endpoint connects with at most %zu bytes of private data, not %zu",
+                request_room, spec.private_data.size());
+  }
+  introduce(spec.address, [&](auto introduction) { introduction->connect(introduction, spec); });
+}
+
+void DatagramPair::accept(Request& request, Bytes private_data) {
+  CmRequest& asked = CmRequest::for_service(request, Service::datagram);
+  introduce(asked.peer(),
+            [&](auto introduction) { introduction->accept(introduction, asked, private_data); });
+}
+
+ibv_ah* DatagramPair::route_for(const Work& datagram) const noexcept {
+  const auto found = routes_.find(datagram.datagram.route);
+  return found != routes_.end() ? found->second.handle.get() : nullptr;
+}
+
+bool DatagramPair::forget_peer(void* route) noexcept {
+  const auto found = routes_.find(route);
+  if (found == routes_.end() || found->second.needed_until) return false;
+  const WorkQueue& requests = host().requests();
+  if (requests.empty() && !has_forgotten_) {
+    routes_.erase(found);
+    return true;
+  }
+  // The device reads a handle when it sends, so one that is in use goes at a later call.
+  found->second.needed_until = requests.tail();
+  has_forgotten_ = false;
+  std::erase_if(routes_, [&](const auto& entry) {
+    const auto until = entry.second.needed_until;
+    if (!until) return false;
+    const bool needed = *until - requests.head() - 1 < requests.size();
+    has_forgotten_ |= needed;
+    return !needed;
+  });
+  return true;
+}
+
+}  // namespace dapl::verbs

@@ -1,0 +1,49 @@
+#include "providers/verbs/dialler.hpp"
+
+#include <sys/eventfd.h>
+
+#include <cerrno>
+#include <csignal>
+
+#include "dapl/provider/error.hpp"
+
+namespace dapl::verbs {
+
+Dialler::Dialler(Reactor& reactor, rdma_cm_id& id, const rdma_conn_param& parameters,
+                 std::function<void(int)> done)
+    : id_(id),
+      parameters_(parameters),
+      watch_(reactor, [this, done = std::move(done)](std::uint32_t) mutable {
+        watch_.stop();
+        std::exchange(done, nullptr)(result_);
+      }) {
+  finished_ = Descriptor::open([] { return eventfd(0, EFD_CLOEXEC); });
+  if (!finished_) throw Error::from_errno(errno, DAT_RESOURCE_TEP, "cannot create an eventfd");
+  watch_.start(finished_.get(), EPOLLIN);
+
+  // The consumer's signals are not for this thread.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const int failure = pthread_create(&thread_, nullptr, dial, this);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (failure != 0) throw Error::from_errno(failure, DAT_RESOURCE_TEP, "cannot start a thread");
+}
+
+Dialler::~Dialler() {
+  // Cancelling is the one way to interrupt a system call that takes no signal from the consumer.
+  // rdma_connect holds no lock and no memory while it is in the kernel.
+  if (!returned_) pthread_cancel(thread_);
+  pthread_join(thread_, nullptr);
+}
+
+void* Dialler::dial(void* self) {
+  auto& dialler = *static_cast<Dialler*>(self);
+  dialler.result_ = rdma_connect(&dialler.id_, &dialler.parameters_) == 0 ? 0 : errno;
+  dialler.returned_ = true;
+  eventfd_write(dialler.finished_.get(), 1);
+  return nullptr;
+}
+
+}  // namespace dapl::verbs

@@ -1,0 +1,69 @@
+#include "providers/verbs/handles.hpp"
+
+#include <fcntl.h>
+
+#include <array>
+#include <cerrno>
+
+#include "dapl/provider/descriptor.hpp"
+
+namespace dapl::verbs {
+namespace {
+
+// The one that delivers events comes first.
+std::array<int, 2> descriptors(const ibv_context& context) {
+  return {context.async_fd, context.cmd_fd};
+}
+std::array<int, 1> descriptors(const ibv_comp_channel& channel) { return {channel.fd}; }
+std::array<int, 1> descriptors(const rdma_event_channel& channel) { return {channel.fd}; }
+
+template <class T, class Close>
+void close_fenced(ForkFence& fence, T* object, Close close) {
+  for (const int descriptor : descriptors(*object)) fence.forget(descriptor);
+  close(object);
+}
+
+template <class T, class Open, class Close>
+Owned<T> open_fenced(Open open, Close close) {
+  ForkFence fence;
+  T* object = open();
+  if (object == nullptr) return nullptr;
+  bool ready = fcntl(descriptors(*object).front(), F_SETFL, O_NONBLOCK) == 0;
+  for (const int each : descriptors(*object)) ready = ready && fence.close_in_children(each);
+  if (ready) return Owned<T>(object);
+  close_fenced(fence, object, close);
+  errno = ENOMEM;
+  return nullptr;
+}
+
+}  // namespace
+
+void Destroy::operator()(ibv_context* context) const noexcept {
+  ForkFence fence;
+  close_fenced(fence, context, ibv_close_device);
+}
+
+void Destroy::operator()(ibv_comp_channel* channel) const noexcept {
+  ForkFence fence;
+  close_fenced(fence, channel, ibv_destroy_comp_channel);
+}
+
+void Destroy::operator()(rdma_event_channel* channel) const noexcept {
+  ForkFence fence;
+  close_fenced(fence, channel, rdma_destroy_event_channel);
+}
+
+Owned<ibv_context> open_context(ibv_device& device) noexcept {
+  return open_fenced<ibv_context>([&] { return ibv_open_device(&device); }, ibv_close_device);
+}
+
+Owned<ibv_comp_channel> open_completion_channel(ibv_context& context) noexcept {
+  return open_fenced<ibv_comp_channel>([&] { return ibv_create_comp_channel(&context); },
+                                       ibv_destroy_comp_channel);
+}
+
+Owned<rdma_event_channel> open_event_channel() noexcept {
+  return open_fenced<rdma_event_channel>(rdma_create_event_channel, rdma_destroy_event_channel);
+}
+
+}  // namespace dapl::verbs

@@ -1,0 +1,37 @@
+// Owners for the objects of libibverbs and librdmacm.
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#include <memory>
+
+namespace dapl::verbs {
+
+struct Destroy {
+  void operator()(ibv_device** list) const noexcept { ibv_free_device_list(list); }
+  void operator()(ibv_pd* domain) const noexcept { ibv_dealloc_pd(domain); }
+  void operator()(ibv_mr* region) const noexcept { ibv_dereg_mr(region); }
+  void operator()(ibv_mw* window) const noexcept { ibv_dealloc_mw(window); }
+  void operator()(ibv_cq* queue) const noexcept { ibv_destroy_cq(queue); }
+  void operator()(ibv_qp* pair) const noexcept { ibv_destroy_qp(pair); }
+  void operator()(ibv_srq* queue) const noexcept { ibv_destroy_srq(queue); }
+  void operator()(ibv_ah* route) const noexcept { ibv_destroy_ah(route); }
+  void operator()(rdma_cm_id* id) const noexcept { rdma_destroy_id(id); }
+
+  // These hold descriptors, and must come from the functions below.
+  void operator()(ibv_context* context) const noexcept;
+  void operator()(ibv_comp_channel* channel) const noexcept;
+  void operator()(rdma_event_channel* channel) const noexcept;
+};
+
+template <class T>
+using Owned = std::unique_ptr<T, Destroy>;
+
+// Their descriptors do not block and are closed in the child of a fork. Null, with errno set, on
+// failure.
+Owned<ibv_context> open_context(ibv_device& device) noexcept;
+Owned<ibv_comp_channel> open_completion_channel(ibv_context& context) noexcept;
+Owned<rdma_event_channel> open_event_channel() noexcept;
+
+}  // namespace dapl::verbs

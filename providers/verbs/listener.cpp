@@ -1,0 +1,86 @@
+#include "providers/verbs/listener.hpp"
+
+#include <endian.h>
+
+#include <cerrno>
+#include <cinttypes>
+#include <new>
+
+namespace dapl::verbs {
+namespace {
+
+/// Requests that the kernel keeps until they are read. iWARP sets memory aside for each.
+constexpr int backlog = 1024, iwarp_backlog = 256;
+constexpr int tries_for_any_port = 32;
+
+}  // namespace
+
+CmRequest& CmRequest::for_service(Request& request, Service service) {
+  auto& ours = static_cast<CmRequest&>(request);
+  if (ours.service_ == service) return ours;
+  throw Error(dat::invalid_parameter(DAT_INVALID_ARG2),
+              "the request and the endpoint are for different services (RC, UC or UD)");
+}
+
+void CmRequest::reject(Bytes private_data) noexcept {
+  const Payload payload = encode_reject(private_data);
+  // It fails only if the requester has gone.
+  rdma_reject(id_.get(), payload.bytes().data(), payload.bytes().size());
+}
+
+Address CmRequest::peer() const noexcept {
+  return Address::from(rdma_get_peer_addr(id_.get())).value_or(Address());
+}
+
+CmListener::CmListener(Adapter& adapter, ListenerHost& host, std::optional<Qualifier> qualifier)
+    : adapter_(adapter), host_(host) {
+  if (qualifier == 0U) throw Error(DAT_CONN_QUAL_IN_USE, "qualifier 0 stands for no port");
+  const std::uint16_t port = port_for(qualifier.value_or(0));
+  int failure = listen_on(port);
+  // On iWARP, a port that is free to rdma_cm may yet be a TCP socket's.
+  for (int tries = 1; !qualifier && failure == EADDRINUSE && tries < tries_for_any_port; ++tries) {
+    failure = listen_on(port);
+  }
+  if (failure == EADDRINUSE || failure == EACCES) {
+    throw Error(DAT_CONN_QUAL_IN_USE, "cannot listen on port %u of %s: %s", port,
+                adapter.device().address().text().c_str(),
+                failure == EACCES ? "it takes privileges; use a qualifier from 1024 up"
+                                  : "it is in use; see \"rdma resource show cm_id\"");
+  }
+  if (failure != 0) {
+    throw Error::from_errno(failure, DAT_RESOURCE_DEVICE, "cannot listen on port %u of %s", port,
+                            adapter.device().address().text().c_str());
+  }
+  qualifier_ = qualifier.value_or(be16toh(rdma_get_src_port(id_.get())));
+}
+
+int CmListener::listen_on(std::uint16_t port) {
+  id_ = adapter_.manager().create_id(*this);
+  Address address = adapter_.device().address().with_port(port);
+  const bool listening =
+      rdma_bind_addr(id_.get(), address.get()) == 0 &&
+      rdma_listen(id_.get(), adapter_.device().is_iwarp() ? iwarp_backlog : backlog) == 0;
+  return listening ? 0 : errno;
+}
+
+void CmListener::handle(const CmEvent& event) noexcept {
+  if (event.type != RDMA_CM_EVENT_CONNECT_REQUEST) return;
+  Owned<rdma_cm_id> id(event.id);
+  // Should the requester give up before the consumer answers, the accept finds that out.
+  id->context = nullptr;
+  const rdma_conn_param& asked = event.parameters;
+  const auto greeting =
+      decode_request({asked.retry_count, asked.rnr_retry_count}, event.payload.bytes());
+  if (!greeting) {
+    dat::log(dat::Topic::warning, "%s: dropped a malformed request for qualifier %" PRIu64,
+             adapter_.host().name().c_str(), qualifier_);
+    return;
+  }
+  std::unique_ptr<CmRequest> request(new (std::nothrow) CmRequest(std::move(id), asked, *greeting));
+  if (!request) return;
+  const RequestInfo info{request->peer(), greeting->private_data, greeting->service,
+                         asked.initiator_depth, asked.responder_resources};
+  host_.request_arrived(std::move(request), info);
+}
+
+}  // namespace dapl::verbs

@@ -1,0 +1,59 @@
+// Protection domains, regions and windows.
+#pragma once
+
+#include <boost/intrusive/list.hpp>
+
+#include "dapl/provider/memory.hpp"
+#include "providers/verbs/device.hpp"
+
+namespace dapl::verbs {
+
+class Domain final : public Zone {
+ public:
+  explicit Domain(Device& device)
+      : domain_(device.own(ibv_alloc_pd(&device.context()), Resource::zone)) {}
+
+  static ibv_pd* of(const Zone& zone) noexcept {
+    return static_cast<const Domain&>(zone).domain_.get();
+  }
+
+ private:
+  Counted<ibv_pd> domain_;
+};
+
+/// An LMR, or an RMR that serves a whole zone.
+class Registration final : public Region {
+ public:
+  Registration(Device& device, const RegionSpec& spec);
+
+ private:
+  Counted<ibv_mr> region_;
+  /// The same memory from address 0, since local segments still hold real addresses.
+  Counted<ibv_mr> zero_based_;
+};
+
+/// An RMR that serves one connection: a type 2 window.
+class Window final : public Region,
+                     public boost::intrusive::list_base_hook<
+                         boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+ public:
+  Window(Device& device, const RegionSpec& spec);
+
+  bool needs_bind() const noexcept override { return true; }
+
+  /// False if the window has been closed.
+  bool describe_bind(ibv_send_wr& request) const noexcept;
+
+  /// A queue pair cannot be destroyed while a window is bound through it.
+  void close() noexcept { window_.reset(); }
+
+ private:
+  /// Of exactly the window's range: Soft-RoCE checks an access against the bounds of the region.
+  Counted<ibv_mr> region_;
+  Counted<ibv_mw> window_;
+  unsigned access_;
+};
+
+using WindowList = boost::intrusive::list<Window, boost::intrusive::constant_time_size<false>>;
+
+}  // namespace dapl::verbs

@@ -1,0 +1,108 @@
+#include "providers/verbs/wire.hpp"
+
+#include <algorithm>
+
+namespace dapl::verbs {
+namespace {
+
+constexpr std::uint8_t most_retries = 7;  // when the receiver is not ready, it means for ever
+constexpr std::uint8_t unreliable_code = 1;
+constexpr std::uint8_t datagram_code = 2;
+/// Queue pairs 0 and 1 manage the fabric, and the last number stands for multicast.
+constexpr std::uint32_t first_queue = 2, last_queue = 0xfffffe;
+
+constexpr std::array reply_mark{std::byte{'D'}, std::byte{'A'}, std::byte{'T'}, std::byte{1}};
+/// The versions of DAT and of the provider, as OpenFabrics uDAPL sends them.
+constexpr std::array reject_mark{std::byte{2}, std::byte{0}, std::byte{2}, std::byte{0}};
+
+std::uint8_t code_of(Service service) {
+  return service == Service::datagram ? datagram_code : unreliable_code;
+}
+
+/// The service's code, then the queue number in network order.
+void append_service(Payload& payload, const Greeting& greeting) {
+  const std::uint32_t queue = greeting.datagram_queue;
+  payload.append(std::array{std::byte{code_of(greeting.service)},
+                            static_cast<std::byte>(queue >> 16), static_cast<std::byte>(queue >> 8),
+                            static_cast<std::byte>(queue)});
+}
+
+std::optional<Greeting> decode_service(Service service, Bytes payload) {
+  if (payload.size() < datagram_request_header_size) return std::nullopt;
+  const auto at = [payload](std::size_t index) {
+    return std::to_integer<unsigned>(payload[index]);
+  };
+  if (at(0) != code_of(service)) return std::nullopt;
+  const Bytes rest = payload.subspan(datagram_request_header_size);
+  if (service != Service::datagram) return Greeting{service, 0, rest};
+  const std::uint32_t queue = at(1) << 16 | at(2) << 8 | at(3);
+  if (queue < first_queue || queue > last_queue) return std::nullopt;
+  return Greeting{service, queue, rest};
+}
+
+}  // namespace
+
+void Payload::append(Bytes more) noexcept {
+  more = more.first(std::min(more.size(), bytes_.size() - size_));
+  std::ranges::copy(more, bytes_.data() + size_);
+  size_ += more.size();
+}
+
+Retries retries_for(Service service) noexcept {
+  if (service == Service::reliable) return {most_retries, most_retries};
+  return {0, code_of(service)};
+}
+
+Payload encode_request(const Greeting& greeting) noexcept {
+  Payload payload;
+  if (greeting.service == Service::datagram) append_service(payload, greeting);
+  payload.append(greeting.private_data);
+  return payload;
+}
+
+std::optional<Greeting> decode_request(Retries retries, Bytes payload) noexcept {
+  // iWARP has no such fields, and reports both as 0.
+  if (retries.transport != 0 || retries.receiver_not_ready == 0 ||
+      retries.receiver_not_ready == most_retries) {
+    return Greeting{Service::reliable, 0, payload};
+  }
+  switch (retries.receiver_not_ready) {
+    case unreliable_code: return Greeting{Service::unreliable, 0, payload};
+    case datagram_code: return decode_service(Service::datagram, payload);
+    default: return std::nullopt;
+  }
+}
+
+Payload encode_reply(const Greeting& greeting) noexcept {
+  Payload payload;
+  if (greeting.service != Service::reliable) {
+    payload.append(reply_mark);
+    append_service(payload, greeting);
+  }
+  payload.append(greeting.private_data);
+  return payload;
+}
+
+std::optional<Greeting> decode_reply(Service asked, Bytes payload) noexcept {
+  if (asked == Service::reliable) return Greeting{asked, 0, payload};
+  if (payload.size() < reply_header_size ||
+      !std::ranges::equal(payload.first(reply_mark.size()), reply_mark)) {
+    return std::nullopt;
+  }
+  return decode_service(asked, payload.subspan(reply_mark.size()));
+}
+
+Payload encode_reject(Bytes private_data) noexcept {
+  Payload payload;
+  payload.append(reject_mark);
+  payload.append(private_data);
+  return payload;
+}
+
+std::optional<Bytes> decode_reject(Bytes payload) noexcept {
+  // InfiniBand pads every reject with zeros, and other releases send other versions.
+  if (payload.size() < reject_header_size || payload.front() == std::byte{0}) return std::nullopt;
+  return payload.subspan(reject_header_size);
+}
+
+}  // namespace dapl::verbs

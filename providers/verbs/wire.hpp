@@ -1,0 +1,58 @@
+// What goes into the connection manager's messages; doc/verbs.md has the layouts. The decoders take
+// any bytes, and their results point into those bytes.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "dapl/provider/connection.hpp"
+
+namespace dapl::verbs {
+
+inline constexpr std::size_t datagram_request_header_size = 4;
+inline constexpr std::size_t reply_header_size = 8;  // of the unreliable services
+inline constexpr std::size_t reject_header_size = 4;
+
+/// What one side tells the other in a request or a reply.
+struct Greeting {
+  Service service = Service::reliable;
+  std::uint32_t datagram_queue = 0;  // 24 bits, for Service::datagram
+  Bytes private_data;
+};
+
+/// Only a reliable connection has a use for these 3-bit fields, so in a request they also name the
+/// service, and the consumer keeps the private data.
+struct Retries {
+  std::uint8_t transport = 0;
+  std::uint8_t receiver_not_ready = 0;
+};
+
+/// The private data of one message.
+class Payload {
+ public:
+  /// Drops what does not fit.
+  void append(Bytes more) noexcept;
+  Bytes bytes() const noexcept { return {bytes_.data(), size_}; }
+
+ private:
+  std::array<std::byte, 255> bytes_{};
+  std::size_t size_ = 0;
+};
+
+Retries retries_for(Service service) noexcept;
+
+Payload encode_request(const Greeting& greeting) noexcept;
+/// Empty if it is malformed, or asks for an unknown service.
+std::optional<Greeting> decode_request(Retries retries, Bytes payload) noexcept;
+
+Payload encode_reply(const Greeting& greeting) noexcept;
+/// Empty unless the peer agreed to the service that was asked for.
+std::optional<Greeting> decode_reply(Service asked, Bytes payload) noexcept;
+
+Payload encode_reject(Bytes private_data) noexcept;
+/// The consumer's data; empty if it was not a consumer that rejected.
+std::optional<Bytes> decode_reject(Bytes payload) noexcept;
+
+}  // namespace dapl::verbs
