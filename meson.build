@@ -4,7 +4,14 @@ project(
   version: '1.0.0',
   license: 'BSD-3-Clause',
   meson_version: '>=1.0.0',
-  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'optimization=2', 'debug=false', 'warning_level=2'],
+  default_options: [
+    'cpp_std=c++20',
+    'c_std=gnu11',
+    'optimization=2',
+    'debug=false',
+    'warning_level=2',
+    'pkgconfig.relocatable=true',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -25,4 +32,18 @@ subdir('dapl')
 subdir('providers')
 subdir('kdapltest')
 subdir('doc')
+
+# What a user runs, as opposed to tests and examples.
+products = [front_libs['dat2'], front_libs['dat'], front_libs['kdat']] + plugins
+alias_target('programs', products)
+
 subdir('test')
+
+summary(
+  {
+    'verbs provider (needs rdma-core)': have_verbs,
+    'conformance suite (needs GoogleTest)': have_conformance,
+    'tests and benchmarks (need GoogleTest)': have_tests,
+  },
+  bool_yn: true,
+)

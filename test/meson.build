@@ -1,8 +1,13 @@
-# A project that embeds Dapple gets its tests only by asking for them.
-want_tests = get_option('tests').disable_auto_if(meson.is_subproject())
-gtest_main = dependency('gtest_main', required: want_tests)
-if not gtest_main.found()
-  message('Leaving out the tests and benchmarks: GoogleTest is missing, or they are disabled')
+# A project that embeds Dapple gets these only by asking for them.
+tests_option = get_option('tests').disable_auto_if(meson.is_subproject())
+conformance_option = get_option('conformance').disable_auto_if(meson.is_subproject())
+gtest_main = dependency('gtest_main', required: tests_option)
+have_tests = gtest_main.found()
+if not have_tests
+  gtest_main = dependency('gtest_main', required: conformance_option)
+endif
+have_conformance = gtest_main.found()
+if not have_conformance
   subdir_done()
 endif
 
@@ -19,5 +24,11 @@ add_test_setup('quick', exclude_suites: ['guest', 'long'], is_default: not meson
 
 subdir('support')
 subdir('guest')
-subdir('bench')
 subdir('conformance')
+if not have_tests
+  subdir_done()
+endif
+
+isolated = find_program('isolated')
+
+subdir('bench')

@@ -18,3 +18,15 @@ bench = executable(
   link_with: bench_common,
   dependencies: [dat2_dep, dl],
 )
+
+upcall_bench = executable(
+  'dapple-bench-upcall',
+  'adapter.cpp',
+  'upcall.cpp',
+  cpp_args: '-DBENCH_KDAPL',
+  include_directories: source_root,
+  link_with: bench_common,
+  dependencies: [kdat_dep, dl],
+)
+
+alias_target('benchmarks', bench, upcall_bench)
