@@ -1,0 +1,3 @@
+project('consumer', 'c')
+
+executable('open', 'open.c', dependencies: dependency('dat2'))
