@@ -452,8 +452,7 @@ Examples:
   kdapltest -T Q -s 127.0.0.1
   kdapltest -T L -D shm -m 100 limit_ep
 
-Exit status: 0 success, 1 failure, 2 bad command line, 128 + N ended by signal N.
-)";
+Exit status: 0 success, 1 failure, 2 bad command line, 128 + N ended by signal N.)";
 }
 
 }  // namespace kdapltest

@@ -4,3 +4,37 @@ kdapltest_parsers_dep = declare_dependency(
   link_with: static_library('kdapltest-parsers', kdapltest_parser_sources, include_directories: source_root),
   include_directories: source_root,
 )
+
+# Everything but main(), which the tests also use to play a client of their own.
+kdapltest_deps = [kdapltest_parsers_dep, kdat_dep, dat_base_dep, threads]
+kdapltest_parts_dep = declare_dependency(
+  link_with: static_library(
+    'kdapltest-parts',
+    'adapter.cpp',
+    'client.cpp',
+    'console.cpp',
+    'control.cpp',
+    'events.cpp',
+    'failure.cpp',
+    'limits.cpp',
+    'link.cpp',
+    'party.cpp',
+    'performance.cpp',
+    'report.cpp',
+    'resources.cpp',
+    'server.cpp',
+    'session.cpp',
+    'transaction.cpp',
+    dependencies: kdapltest_deps,
+  ),
+  dependencies: kdapltest_deps,
+)
+
+kdapltest = executable(
+  'kdapltest',
+  'main.cpp',
+  cpp_args: '-DDAPPLE_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: kdapltest_parts_dep,
+  install_rpath: '$ORIGIN/..' / get_option('libdir'),
+  install: true,
+)

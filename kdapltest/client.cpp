@@ -1,0 +1,137 @@
+#include "kdapltest/client.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "kdapltest/console.hpp"
+#include "kdapltest/performance.hpp"
+#include "kdapltest/text.hpp"
+#include "kdapltest/transaction.hpp"
+
+namespace kdapltest {
+namespace {
+
+/// Bounds the time that a benchmark spends on each large size.
+constexpr uint32_t benchmark_bytes = 256U << 20;
+constexpr uint32_t benchmark_least_iterations = 8;
+constexpr uint32_t benchmark_validated_iterations = 3;
+
+/// Otherwise the kernel would grant the memory, and kill a process when it was touched.
+void check_memory(const Plan& plan) {
+  const auto installed = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  if (const uint64_t needed = demand_of(plan).bytes; needed > installed) {
+    throw Failure(
+        "allocating buffers", "",
+        text("the test needs ", needed >> 20, " MiB, and this host has ", installed >> 20, " MiB"));
+  }
+}
+
+}  // namespace
+
+Client::Client(const Command& command, std::stop_token stop)
+    : command_(command),
+      patience_{std::move(stop), command.timeout},
+      adapter_(command.adapter),
+      server_{adapter_.resolve(command.server), command.qualifier, command.qos} {}
+
+TransactionResult Client::run(const Transaction& test) {
+  check_memory(test);
+  for (const Operation& step : test.steps()) trace(text("operation: ", describe(step)));
+  // Whatever can fail here does so before the server is troubled.
+  std::deque<TransactionParty> threads;
+  std::vector<Party*> parties;
+  while (parties.size() < test.threads) {
+    parties.push_back(&threads.emplace_back(command_.adapter, Side::client, test));
+  }
+  conduct(test, parties, test.iterations);
+
+  TransactionResult total{test};
+  for (const TransactionParty& thread : threads) {
+    total.start = std::min(total.start, thread.result().start);
+    total.end = std::max(total.end, thread.result().end);
+    total.iteration_times.merge(thread.result().iteration_times);
+  }
+  return total;
+}
+
+PerformanceResult Client::run(const Performance& test) {
+  check_memory(test);
+  PerformanceParty party(command_.adapter, Side::client, with_pipeline(test, adapter_));
+  Party* const only = &party;
+  conduct(party.result().test, {&only, 1}, uint64_t{test.iterations} * 2);
+  return party.result();
+}
+
+BenchmarkResult Client::benchmark(uint32_t size) {
+  const uint32_t iterations =
+      std::min(command_.transaction.iterations,
+               std::max(benchmark_bytes / size, benchmark_least_iterations));
+  const Operation ping{Side::client, Transfer::send, size};
+  const Operation pong{Side::server, Transfer::send, size};
+  const Operation write{Side::client, Transfer::rdma_write, size};
+  const Operation read{Side::client, Transfer::rdma_read, size};
+  const bool poll = command_.transaction.poll;
+  const uint32_t pipeline = command_.performance.pipeline;
+
+  run(Transaction{.iterations = benchmark_validated_iterations,
+                  .validate = true,
+                  .operations = {ping, pong, write, read}});
+  return {size,
+          run(Transaction{.iterations = iterations, .poll = poll, .operations = {ping, pong}}),
+          run(Performance{iterations, pipeline, poll, write}),
+          run(Performance{iterations, pipeline, poll, read})};
+}
+
+void Client::ask_to_quit() {
+  Control control(adapter_, Side::client, patience_);
+  ask(control, Quit{});
+  control.close();
+}
+
+wire::Reply Client::ask(Control& control, const Plan& plan) {
+  const wire::Request request{plan,         command_.server, command_.adapter,
+                              command_.qos, command_.debug,  command_.qualifier};
+  trace(text("connecting to ", command_.server, ", qualifier ", command_.qualifier));
+  control.connect(server_);
+  control.send(wire::encode_hello(request));
+  control.send(wire::encode_command(request));
+  wire::Reply reply = wire::decode_reply(control.receive("the server's reply"));
+  if (!reply.refusal.empty()) throw Failure("the server refused", "", printable(reply.refusal));
+  return reply;
+}
+
+void Client::conduct(const Plan& plan, std::span<Party* const> parties, uint64_t iterations_each) {
+  Control control(adapter_, Side::client, patience_);
+  const wire::Reply reply = ask(control, plan);
+  trace(text("the test's qualifiers start at ", reply.first_qualifier));
+
+  const auto iterations_done = [parties] {
+    uint64_t sum = 0;
+    for (const Party* party : parties) sum += party->progress();
+    return sum;
+  };
+  const ProgressLine progress(iterations_each * parties.size(), iterations_done);
+
+  std::stop_source stop;
+  const std::stop_callback forward(patience_.stop, [&stop] { stop.request_stop(); });
+  const Patience patience{stop.get_token(), patience_.silence};
+  const uint64_t links_each = demand_of(plan).endpoints / parties.size();
+  const std::string_view greeting = std::holds_alternative<Transaction>(plan) ? wire::greeting : "";
+  run_in_parallel(parties.size(), stop, [&](size_t index) {
+    parties[index]->connect(
+        {server_.address, reply.first_qualifier + index * links_each, server_.qos}, greeting,
+        patience);
+    trace(text("thread ", index + 1, " is connected"));
+    parties[index]->run(reply.byte_order, patience);
+    trace(text("thread ", index + 1, " has finished"));
+  });
+  control.close();
+}
+
+void Client::trace(std::string_view line) const {
+  if (command_.debug != 0) complain(line);
+}
+
+}  // namespace kdapltest

@@ -1,0 +1,80 @@
+#include "kdapltest/console.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <condition_variable>
+#include <csignal>
+#include <cstdio>
+#include <mutex>
+#include <utility>
+
+#include "kdapltest/results.hpp"
+#include "kdapltest/text.hpp"
+
+namespace kdapltest {
+namespace {
+
+constexpr std::string_view erase_line = "\r\033[K";
+
+/// A failed write leaves the stream's error flag set, and main looks at that.
+void write_to(std::FILE* stream, std::string_view content) {
+  (void)std::fwrite(content.data(), 1, content.size(), stream);
+  (void)std::fflush(stream);
+}
+
+void paint_progress(const std::stop_token& stop, uint64_t total,
+                    const std::function<uint64_t()>& done) {
+  using namespace std::chrono_literals;
+  const Clock::time_point start = Clock::now();
+  std::mutex mutex;
+  std::condition_variable_any never;
+  std::unique_lock lock(mutex);
+  bool painted = false;
+  const auto stopped = [&stop] { return stop.stop_requested(); };
+  while (!never.wait_for(lock, stop, painted ? 250ms : 1000ms, stopped)) {
+    const uint64_t count = done();
+    const double elapsed = Seconds(Clock::now() - start).count();
+    const double share = static_cast<double>(count) / static_cast<double>(total);
+    const std::string left =
+        count == 0 ? "" : text(", about ", fixed(elapsed / share - elapsed, 0), " s left");
+    write_to(stderr, text(erase_line, fixed(100 * share, 0), "% (", count, " of ", total,
+                          " iterations)", left));
+    painted = true;
+  }
+  if (painted) write_to(stderr, erase_line);
+}
+
+}  // namespace
+
+void print(std::string_view line) { write_to(stdout, text(line, "\n")); }
+
+void complain(std::string_view line) { write_to(stderr, text("kdapltest: ", line, "\n")); }
+
+ProgressLine::ProgressLine(uint64_t total, std::function<uint64_t()> done) {
+  if (isatty(STDERR_FILENO) != 0) painter_ = std::jthread(paint_progress, total, std::move(done));
+}
+
+Interruption::Interruption() {
+  // A server must outlive the reader of its log.
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  listener_ = std::thread([this, signals] {
+    for (int signal = 0; sigwait(&signals, &signal) == 0 && !closing_;) {
+      if (signal_.exchange(signal) != 0) _exit(exit_status());
+      stop_.request_stop();
+    }
+  });
+}
+
+Interruption::~Interruption() {
+  closing_ = true;
+  pthread_kill(listener_.native_handle(), SIGINT);
+  listener_.join();
+}
+
+}  // namespace kdapltest

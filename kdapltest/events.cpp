@@ -1,0 +1,205 @@
+#include "kdapltest/events.hpp"
+
+#include <netdb.h>
+#include <sched.h>
+
+#include <array>
+#include <utility>
+
+#include "kdapltest/histogram.hpp"
+#include "kdapltest/link.hpp"
+#include "kdapltest/text.hpp"
+
+namespace kdapltest {
+namespace {
+
+/// Tells when a count of events has stood still for too long.
+class Watchdog {
+ public:
+  Watchdog(std::string_view awaited, const Patience& patience)
+      : awaited_(awaited), patience_(patience) {}
+
+  void check(uint64_t arrivals) {
+    if (patience_.stop.stop_requested()) throw Stopped();
+    const Clock::time_point now = Clock::now();
+    if (std::exchange(arrivals_, arrivals) != arrivals) last_change_ = now;
+    if (patience_.silence.count() != 0 && now - last_change_ >= patience_.silence) {
+      throw Failure(
+          text("waiting for ", awaited_), "DAT_TIMEOUT_EXPIRED",
+          text("the peer has been silent for ", patience_.silence.count(), " s (--timeout)"));
+    }
+  }
+
+ private:
+  std::string_view awaited_;
+  const Patience& patience_;
+  uint64_t arrivals_ = 0;
+  Clock::time_point last_change_ = Clock::now();
+};
+
+DAT_RETURN reject_silently(DAT_CR_HANDLE request) { return dat_cr_reject(request, 0, nullptr); }
+
+}  // namespace
+
+ConnectionRequest::ConnectionRequest(const DAT_CR_ARRIVAL_EVENT_DATA& arrival)
+    : request_(arrival.cr_handle, {reject_silently}), qualifier_(arrival.conn_qual) {}
+
+std::string ConnectionRequest::peer() const {
+  DAT_CR_PARAM parameters{};
+  std::array<char, NI_MAXHOST> host{};
+  const bool known = dat_cr_query(request_.get(), DAT_CR_FIELD_ALL, &parameters) == DAT_SUCCESS &&
+                     parameters.remote_ia_address_ptr != nullptr &&
+                     getnameinfo(parameters.remote_ia_address_ptr, sizeof(sockaddr_storage),
+                                 host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) == 0;
+  return known ? host.data() : "an unknown address";
+}
+
+void ConnectionRequest::accept(DAT_EP_HANDLE ep) {
+  require(dat_cr_accept(request_.get(), ep, 0, nullptr), "dat_cr_accept");
+  (void)request_.release();
+}
+
+void ConnectionRequest::reject(std::string reason) {
+  if (dat_cr_reject(request_.get(), static_cast<DAT_COUNT>(reason.size()), reason.data()) ==
+      DAT_SUCCESS) {
+    (void)request_.release();
+  }
+}
+
+Events::Watch::Watch(Events& events, Step step) : events_(events), step_(std::move(step)) {
+  finished_ = step_();
+  if (finished_) return;
+  const DAT_UPCALL_OBJECT object{this, upcall};
+  require(dat_evd_modify_upcall(events_.evd(), DAT_UPCALL_SINGLE_INSTANCE, &object,
+                                DAT_UPCALL_INVOC_ANY),
+          "dat_evd_modify_upcall");
+  enabled_ = true;
+}
+
+Events::Watch::~Watch() {
+  if (enabled_)
+    dat_evd_modify_upcall(events_.evd(), DAT_UPCALL_TEARDOWN, nullptr, DAT_UPCALL_INVOC_NEW);
+}
+
+void Events::Watch::upcall(DAT_PVOID watch, const DAT_EVENT* event, DAT_BOOLEAN) noexcept {
+  Watch& self = *static_cast<Watch*>(watch);
+  // There is one writer, so this needs no locked instruction.
+  self.arrivals_.store(self.arrivals_.load(std::memory_order_relaxed) + 1,
+                       std::memory_order_relaxed);
+  try {
+    self.events_.dispatch(*event);
+    if (!self.finished_ && self.step_()) self.finish(nullptr);
+  } catch (...) {
+    if (!self.finished_) self.finish(std::current_exception());
+  }
+}
+
+void Events::Watch::finish(std::exception_ptr failure) {
+  const std::lock_guard lock(mutex_);
+  failure_ = std::move(failure);
+  finished_ = true;
+  changed_.notify_one();
+}
+
+void Events::Watch::wait(std::string_view awaited, const Patience& patience) {
+  using namespace std::chrono_literals;
+  const std::chrono::milliseconds tick = patience.silence.count() != 0 ? 250ms : 1h;
+  Watchdog watchdog(awaited, patience);
+  std::unique_lock lock(mutex_);
+  while (!changed_.wait_for(lock, patience.stop, tick, [this] { return finished_; })) {
+    watchdog.check(arrivals_.load(std::memory_order_relaxed));
+  }
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+Events::Events(const Adapter& adapter, size_t length) : evd_(create_evd(adapter, length)) {}
+
+Events::~Events() {
+  // Freeing the EVD would leave the requests in it unanswered.
+  for (DAT_EVENT event; dat_evd_dequeue(evd(), &event) == DAT_SUCCESS;) {
+    if (event.event_number == DAT_CONNECTION_REQUEST_EVENT) {
+      reject_silently(event.event_data.cr_arrival_event_data.cr_handle);
+    }
+  }
+}
+
+void Events::drive(std::string_view awaited, const Patience& patience, Step step) {
+  Watch(*this, std::move(step)).wait(awaited, patience);
+}
+
+void Events::poll(std::string_view awaited, const Patience& patience, const Step& step) {
+  constexpr uint64_t polls_per_check = 1024;
+  // With more pollers than processors, the peer may need this one.
+  constexpr uint64_t misses_per_yield = 256;
+  Watchdog watchdog(awaited, patience);
+  uint64_t arrivals = 0;
+  uint64_t misses = 0;
+  bool finished = step();
+  for (uint64_t polls = 1; !finished; ++polls) {
+    if (polls % polls_per_check == 0) watchdog.check(arrivals);
+    DAT_EVENT event;
+    const DAT_RETURN result = dat_evd_dequeue(evd(), &event);
+    if (DAT_GET_TYPE(result) == DAT_QUEUE_EMPTY) {
+      if (++misses % misses_per_yield == 0) sched_yield();
+      continue;
+    }
+    require(result, "dat_evd_dequeue");
+    ++arrivals;
+    misses = 0;
+    dispatch(event);
+    finished = step();
+  }
+}
+
+ConnectionRequest Events::take_request() {
+  ConnectionRequest request = std::move(requests_.front());
+  requests_.pop_front();
+  return request;
+}
+
+void Events::dispatch(const DAT_EVENT& event) {
+  const DAT_EVENT_DATA& data = event.event_data;
+  if (event.event_number == DAT_DTO_COMPLETION_EVENT) {
+    links_.at(data.dto_completion_event_data.ep_handle)
+        ->on_completion(data.dto_completion_event_data);
+  } else if (event.event_number == DAT_CONNECTION_REQUEST_EVENT) {
+    requests_.emplace_back(data.cr_arrival_event_data);
+  } else {
+    links_.at(data.connect_event_data.ep_handle)
+        ->on_connection(event.event_number, data.connect_event_data);
+  }
+}
+
+Handle create_evd(const Adapter& adapter, size_t length) {
+  constexpr auto flags =
+      static_cast<DAT_EVD_FLAGS>(DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG | DAT_EVD_DTO_FLAG);
+  const DAT_UPCALL_OBJECT none{};
+  return create_handle("dat_evd_kcreate", dat_evd_free, [&](DAT_HANDLE* evd) {
+    return dat_evd_kcreate(adapter.ia(), static_cast<DAT_COUNT>(length), DAT_UPCALL_DISABLE, &none,
+                           flags, evd);
+  });
+}
+
+Handle listen_publicly(const Adapter& adapter, const Events& events, DAT_CONN_QUAL& qualifier) {
+  if (qualifier == 0) {
+    return create_handle("dat_psp_create_any", dat_psp_free, [&](DAT_HANDLE* psp) {
+      return dat_psp_create_any(adapter.ia(), &qualifier, events.evd(), DAT_PSP_CONSUMER_FLAG, psp);
+    });
+  }
+  return create_handle("dat_psp_create", dat_psp_free, [&](DAT_HANDLE* psp) {
+    return dat_psp_create(adapter.ia(), qualifier, events.evd(), DAT_PSP_CONSUMER_FLAG, psp);
+  });
+}
+
+Handle listen_reserved(const Adapter& adapter, const Events& events, DAT_CONN_QUAL qualifier,
+                       DAT_EP_HANDLE ep) {
+  return create_handle("dat_rsp_create", dat_rsp_free, [&](DAT_HANDLE* rsp) {
+    return dat_rsp_create(adapter.ia(), qualifier, ep, events.evd(), rsp);
+  });
+}
+
+bool is_qualifier_in_use(const Failure& failure) {
+  return failure.code().starts_with("DAT_CONN_QUAL_IN_USE");
+}
+
+}  // namespace kdapltest

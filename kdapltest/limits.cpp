@@ -1,0 +1,155 @@
+#include "kdapltest/limits.hpp"
+
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "kdapltest/link.hpp"
+
+namespace kdapltest {
+namespace {
+
+constexpr uint32_t page_size = 4096;
+constexpr size_t queue_length = 16;
+constexpr int listen_attempts = 256;
+
+/// The objects that the one under test is made from. -w says how many such sets share the work.
+struct Bench {
+  explicit Bench(const std::string& name) : adapter(name), events(adapter, queue_length) {}
+
+  Adapter adapter;
+  Events events;
+};
+
+/// Address space that costs no memory until a provider pins it.
+class Mapping {
+ public:
+  explicit Mapping(size_t size)
+      : size_(size),
+        start_(mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
+    if (start_ == MAP_FAILED) throw Failure("mmap", "", std::strerror(errno));
+  }
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping() { munmap(start_, size_); }
+
+  [[nodiscard]] std::span<std::byte> bytes() const {
+    return {static_cast<std::byte*>(start_), size_};
+  }
+
+ private:
+  size_t size_;
+  void* start_;
+};
+
+class LimitTest {
+ public:
+  LimitTest(const Command& command, Resource resource, const std::stop_token& stop)
+      : command_(command), stop_(stop), next_qualifier_(command.qualifier), result_{resource} {
+    if (resource == Resource::ia) return;
+    while (benches_.size() < command.limits.width) benches_.emplace_back(command.adapter);
+  }
+  LimitTest(const LimitTest&) = delete;
+  LimitTest& operator=(const LimitTest&) = delete;
+  ~LimitTest() {
+    // A service point must go before the endpoint that it reserves.
+    while (!made_.empty()) made_.pop_back();
+  }
+
+  LimitResult run() {
+    const uint64_t goal =
+        result_.resource == Resource::size_lmr ? max_operation_bytes : command_.limits.maximum;
+    try {
+      while (result_.reached < goal) {
+        if (stop_.stop_requested()) throw Stopped();
+        result_.reached = go_one_further();
+      }
+    } catch (const Failure& failure) {
+      const bool ran_out = failure.code().starts_with("DAT_INSUFFICIENT_RESOURCES") ||
+                           failure.code().starts_with("DAT_CONN_QUAL_UNAVAILABLE");
+      if (!ran_out) throw;
+      result_.limit = failure;
+    }
+    return result_;
+  }
+
+ private:
+  Bench& bench() { return benches_[result_.reached % benches_.size()]; }
+
+  uint64_t go_one_further() {
+    switch (result_.resource) {
+      case Resource::ia: made_.push_back(open_ia(command_.adapter)); break;
+      case Resource::pz: made_.push_back(create_pz(bench().adapter.ia())); break;
+      case Resource::evd: made_.push_back(create_evd(bench().adapter, queue_length)); break;
+      case Resource::ep: made_.push_back(create_ep(bench().adapter, bench().events)); break;
+      case Resource::rsp: reserve_endpoint(); break;
+      case Resource::psp: listen_anywhere(); break;
+      case Resource::lmr: buffers_.emplace_back(bench().adapter, page_size); break;
+      case Resource::rpost: post_receives(); break;
+      case Resource::size_lmr: return register_larger();
+      case Resource::cno: break;
+    }
+    return result_.reached + 1;
+  }
+
+  void listen_anywhere() {
+    DAT_CONN_QUAL any = 0;
+    made_.push_back(listen_publicly(bench().adapter, bench().events, any));
+  }
+
+  void reserve_endpoint() {
+    made_.push_back(create_ep(bench().adapter, bench().events));
+    DAT_EP_HANDLE ep = made_.back().get();
+    for (int attempt = 1;; ++attempt) {
+      try {
+        made_.push_back(listen_reserved(bench().adapter, bench().events, ++next_qualifier_, ep));
+        return;
+      } catch (const Failure& failure) {
+        if (!is_qualifier_in_use(failure)) throw;
+        if (attempt == listen_attempts)
+          throw Failure(failure.call(), "DAT_CONN_QUAL_UNAVAILABLE", failure.cause());
+      }
+    }
+  }
+
+  /// One more on the endpoint of each bench.
+  void post_receives() {
+    for (size_t index = 0; index < benches_.size(); ++index) {
+      Bench& each = benches_[index];
+      if (result_.reached == 0) {
+        const auto most = static_cast<uint32_t>(each.adapter.attributes().max_dto_per_ep);
+        buffers_.emplace_back(each.adapter, page_size);
+        links_.emplace_back(each.adapter, each.events,
+                            LinkShape{.receives = std::min(command_.limits.maximum, most)});
+      }
+      links_[index].post_receive(buffers_[index]);
+    }
+  }
+
+  uint64_t register_larger() {
+    const uint64_t size = result_.reached == 0 ? page_size : result_.reached * 2;
+    const Mapping mapping(size);
+    register_memory(benches_.front().adapter, mapping.bytes());
+    return size;
+  }
+
+  const Command& command_;
+  const std::stop_token& stop_;
+  DAT_CONN_QUAL next_qualifier_;
+  LimitResult result_;
+  std::deque<Bench> benches_;
+  std::deque<Buffer> buffers_;
+  std::deque<Link> links_;
+  std::vector<Handle> made_;
+};
+
+}  // namespace
+
+LimitResult find_limit(const Command& command, Resource resource, const std::stop_token& stop) {
+  if (resource == Resource::cno) return {resource};
+  return LimitTest(command, resource, stop).run();
+}
+
+}  // namespace kdapltest

@@ -1,0 +1,79 @@
+// An endpoint, and what has become of the work posted on it.
+#pragma once
+
+#include <optional>
+
+#include "kdapltest/events.hpp"
+
+namespace kdapltest {
+
+/// An endpoint with the default attributes, which reports everything to `events`.
+Handle create_ep(const Adapter& adapter, const Events& events);
+
+/// What an endpoint must have room for.
+struct LinkShape {
+  uint32_t receives = 1;
+  uint32_t requests = 1;
+  uint32_t message_segments = 1;
+  uint32_t rdma_segments = 1;
+
+  void make_room_for(const Operation& operation);
+  /// The most events that such a link can have queued.
+  [[nodiscard]] size_t events() const;
+};
+
+/// Whom a client connects to.
+struct Destination {
+  sockaddr_storage address{};
+  DAT_CONN_QUAL qualifier = 0;
+  Qos qos = Qos::best_effort;
+};
+
+/// Nothing here blocks. A question that a step waits on throws the first cause once the answer can
+/// no longer become yes. Buffers must outlive the link that they are posted on.
+class Link {
+ public:
+  Link(const Adapter& adapter, Events& events, const LinkShape& shape);
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+
+  [[nodiscard]] DAT_EP_HANDLE ep() const { return ep_.get(); }
+
+  void connect(Destination destination, std::chrono::seconds timeout, std::string greeting = {});
+  void disconnect();
+
+  /// The message must fill the buffer exactly.
+  void post_receive(Buffer& buffer);
+  void post_send(Buffer& buffer);
+  void post(Transfer transfer, Buffer& buffer, const wire::Key& remote);
+
+  [[nodiscard]] bool established() const;
+  [[nodiscard]] bool has_received(uint64_t messages) const { return reached(receives_, messages); }
+  [[nodiscard]] bool has_completed(uint64_t requests) const { return reached(requests_, requests); }
+  /// Whether every request so far has completed.
+  [[nodiscard]] bool idle() const { return has_completed(posted_requests_); }
+  [[nodiscard]] bool ended() const { return ended_; }
+
+  void on_completion(const DAT_DTO_COMPLETION_EVENT_DATA& completion);
+  void on_connection(DAT_EVENT_NUMBER event, const DAT_CONNECTION_EVENT_DATA& data);
+
+ private:
+  struct Queue {
+    uint64_t succeeded = 0;
+    bool failed = false;
+  };
+
+  [[nodiscard]] bool reached(const Queue& queue, uint64_t count) const;
+  void note(Failure failure);
+
+  Handle ep_;
+  Queue receives_;
+  Queue requests_;
+  uint64_t posted_requests_ = 0;
+  const char* opening_call_ = "dat_cr_accept";
+  bool established_ = false;
+  bool ended_ = false;
+  std::optional<Failure> first_cause_;
+};
+
+}  // namespace kdapltest

@@ -1,0 +1,117 @@
+// kdapltest: tests and times a DAT adapter through kDAPL. See doc/man/kdapltest.1.
+#include <sys/resource.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "kdapltest/client.hpp"
+#include "kdapltest/console.hpp"
+#include "kdapltest/limits.hpp"
+#include "kdapltest/report.hpp"
+#include "kdapltest/server.hpp"
+
+// After the others, since it must follow <dat2/kdat.h>.
+#include <dat2/dapple.h>
+
+namespace kdapltest {
+namespace {
+
+constexpr int exit_bad_usage = 2;
+
+std::string read_script(const std::string& path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "re"),
+                                                             std::fclose);
+  // One byte more than is allowed, for the parser to refuse.
+  std::string script(max_script_size + 1, '\0');
+  if (file) script.resize(std::fread(script.data(), 1, script.size(), file.get()));
+  if (!file || std::ferror(file.get()) != 0) {
+    throw BadInput(
+        text("cannot read the script \"", printable(path), "\": ", std::strerror(errno)));
+  }
+  return script;
+}
+
+/// Each connection takes a descriptor, and the usual soft limit is far below what -t and -w allow.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+template <typename Test>
+void run_each_size(Client& client, const Test& test, std::span<const uint32_t> sizes,
+                   Report& report) {
+  if (sizes.empty()) report.add(client.run(test));
+  for (const uint32_t size : sizes) report.add(client.run(resized(test, size)));
+}
+
+void run_client(const Command& command, const std::stop_token& stop, Report& report) {
+  Client client(command, stop);
+  if (command.mode == Mode::transaction) {
+    run_each_size(client, command.transaction, command.sizes, report);
+  } else if (command.mode == Mode::performance) {
+    run_each_size(client, command.performance, command.sizes, report);
+  } else if (command.mode == Mode::benchmark) {
+    for (const uint32_t size : command.sizes) report.add(client.benchmark(size));
+  } else {
+    client.ask_to_quit();
+    report.add(Quit{});
+  }
+}
+
+void run_test(const Command& command, const std::stop_token& stop, Report& report) {
+  if (command.mode == Mode::server) return serve(command, stop);
+  if (command.mode == Mode::limits) {
+    for (const Resource resource : command.limits.resources)
+      report.add(find_limit(command, resource, stop));
+  } else {
+    run_client(command, stop, report);
+  }
+  report.succeed();
+}
+
+int run(const Command& command) {
+  if (command.mode == Mode::help || command.mode == Mode::version) {
+    print(command.mode == Mode::help ? usage() : "kdapltest (Dapple) " DAPPLE_VERSION);
+    return EXIT_SUCCESS;
+  }
+  const Interruption interruption;
+  raise_descriptor_limit();
+  if (command.debug > 1) dapple_set_log(~DAT_UINT32{0}, nullptr, nullptr);
+
+  Report report(command);
+  try {
+    run_test(command, interruption.token(), report);
+    return EXIT_SUCCESS;
+  } catch (const Stopped& stopped) {
+    report.fail(stopped);
+    return interruption.exit_status();
+  } catch (const std::bad_alloc&) {
+    report.fail(Failure("allocating buffers", "", "out of memory"));
+  } catch (const std::exception& failure) {
+    report.fail(failure);
+  }
+  return EXIT_FAILURE;
+}
+
+}  // namespace
+}  // namespace kdapltest
+
+int main(int argc, char** argv) {
+  using namespace kdapltest;
+  try {
+    const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+    const int status = run(parse_command(words, read_script));
+    if (status != EXIT_SUCCESS || std::ferror(stdout) == 0) return status;
+    complain("cannot write to standard output");
+  } catch (const BadInput& mistake) {
+    complain(text(mistake.what(), " (see kdapltest --help)"));
+    return exit_bad_usage;
+  } catch (const std::exception& failure) {
+    complain(failure.what());
+  }
+  return EXIT_FAILURE;
+}

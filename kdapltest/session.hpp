@@ -1,0 +1,42 @@
+// The server's side of one client's conversation.
+#pragma once
+
+#include "kdapltest/command.hpp"
+#include "kdapltest/control.hpp"
+#include "kdapltest/party.hpp"
+#include "kdapltest/resources.hpp"
+
+namespace kdapltest {
+
+/// What a session may use of its server.
+struct Venue {
+  const Command& command;
+  const Adapter& adapter;
+  Budget& budget;
+  Qualifiers& qualifiers;
+  /// Stops the server taking new clients.
+  std::stop_source quit;
+  /// Ends the running tests too.
+  std::stop_token abort;
+};
+
+class Session {
+ public:
+  explicit Session(const Venue& venue);
+
+  /// Returns what the client asked for, once that is done. Throws the first cause otherwise.
+  Plan serve(ConnectionRequest request);
+
+ private:
+  uint32_t prepare(const Plan& plan);
+  uint32_t listen(const Plan& plan);
+  void refuse(const std::string& reason);
+  void run(std::endian client_order);
+
+  Venue venue_;
+  Control control_;
+  std::optional<Budget::Share> share_;
+  std::vector<std::unique_ptr<Party>> parties_;
+};
+
+}  // namespace kdapltest
