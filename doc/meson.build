@@ -7,3 +7,5 @@ foreach page : find_pages.stdout().strip().split('\n')
     install_man('man' / fs.name(page))
   endif
 endforeach
+
+subdir('examples')
