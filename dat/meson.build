@@ -90,3 +90,5 @@ kdat_dep = front_deps['kdat']
 
 install_subdir('include/dat2', install_dir: get_option('includedir'))
 install_subdir('include/dat', install_dir: get_option('includedir'))
+
+subdir('datinfo')

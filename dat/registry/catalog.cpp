@@ -62,7 +62,6 @@ bool needs_rdma_device(const Entry& entry) {
 
 std::string first_word(const std::string& text) { return text.substr(0, text.find(' ')); }
 
-/// A guess, since a word that names nothing here may still be a host name.
 bool looks_absent(const Entry& entry, const std::vector<RdmaDevice>& devices,
                   const std::vector<Interface>& interfaces) {
   if (!needs_rdma_device(entry)) return false;
@@ -206,6 +205,10 @@ std::vector<Entry> listed_entries(const ConfigFile& config, Api api, std::size_t
         entries, [&](const Entry& entry) { return !looks_absent(entry, devices, interfaces); });
   }
   return entries;
+}
+
+bool looks_absent(const Entry& entry) {
+  return looks_absent(entry, rdma_devices(), network_interfaces());
 }
 
 std::string missing_device(const Entry& entry) {

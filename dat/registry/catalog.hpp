@@ -38,6 +38,9 @@ DAT_RETURN explain_miss(const ConfigFile& config, const Request& request);
 /// RDMA device is absent go last: a distribution's dat.conf has dozens, and consumers look at few.
 std::vector<Entry> listed_entries(const ConfigFile& config, Api api, std::size_t room);
 
+/// Whether an entry for an RDMA provider names nothing that this host has. It may be a host name.
+DAPPLE_EXPORT bool looks_absent(const Entry& entry);
+
 /// Why an entry for an RDMA provider is sure not to open; empty if it may.
 DAPPLE_EXPORT std::string missing_device(const Entry& entry);
 

@@ -1,0 +1,149 @@
+#include "dat/datinfo/check.hpp"
+
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "dat/datinfo/loopback.hpp"
+#include "dat/datinfo/session.hpp"
+#include "dat/registry/catalog.hpp"
+#include "dat/registry/host.hpp"
+
+namespace datinfo {
+
+namespace {
+
+std::string count_of(std::size_t count, const char* one, const char* many) {
+  return std::to_string(count) + ' ' + (count == 1 ? one : many);
+}
+
+void check_config(const dat::ConfigFile& config, std::vector<Finding>& findings) {
+  if (!config.refusal.empty()) {
+    findings.push_back({Verdict::fault, "dat.conf", config.refusal,
+                        "point DAT_OVERRIDE at a readable dat.conf, or at /dev/null for none"});
+    return;
+  }
+  findings.push_back({Verdict::ok, "dat.conf",
+                      count_of(config.entries.size(), "entry", "entries") + " in " + config.path});
+  for (const dat::SkippedLine& line : config.skipped) {
+    if (line.is_prose) {
+      findings.push_back({Verdict::note, config.place(line.line), "skipped: it is not an entry",
+                          "start a comment with #"});
+    } else {
+      findings.push_back({Verdict::fault, config.place(line.line), "skipped: " + line.cause,
+                          R"(write it like: site u2.0 nonthreadsafe default libdapl-tcp.so.2 )"
+                          R"(dapl.2.0 "eth0 0" "")"});
+    }
+  }
+}
+
+bool may_lock_any_amount() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  return syscall(SYS_capget, &header, sets.data()) == 0 &&
+         (sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0;
+}
+
+Finding check_locked_memory(bool matters) {
+  const std::string subject = "locked memory";
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  if (limit.rlim_cur == RLIM_INFINITY || may_lock_any_amount()) {
+    return {Verdict::ok, subject, "no limit"};
+  }
+  const std::string amount = "limited to " + std::to_string(limit.rlim_cur >> 10) + " KiB";
+  if (!matters) return {Verdict::ok, subject, amount + ", which matters only on RDMA devices"};
+  // Less than this does not hold the buffers of a small MPI job.
+  constexpr rlim_t workable = rlim_t{64} << 20;
+  return {limit.rlim_cur < workable ? Verdict::fault : Verdict::note, subject,
+          amount + ", and an RDMA device locks all registered memory",
+          "run \"ulimit -l unlimited\"; to allow that, put \"* - memlock unlimited\" in "
+          "/etc/security/limits.conf, or LimitMEMLOCK=infinity in a service's unit"};
+}
+
+std::string fix_for(const Adapter& adapter) {
+  const std::string entry = adapter.entry.line == 0 ? "" : ", or correct " + adapter.source;
+  if (adapter.entry.library.empty()) return "use a name that datinfo lists";
+  if (adapter.state == State::unused) return "correct or remove " + adapter.source;
+  if (adapter.state == State::down) {
+    return "bring the link up (\"ip link set INTERFACE up\"), and check its cable and, on "
+           "InfiniBand, the subnet manager";
+  }
+  if (adapter.code == "DAT_PROVIDER_NOT_FOUND") return "install the provider's library" + entry;
+  if (adapter.state == State::absent || !dat::missing_device(adapter.entry).empty()) {
+    return "load the device's driver (\"rdma link\" lists the devices)" + entry;
+  }
+  return "see that the device or interface exists and has an address (\"ip address\")" + entry;
+}
+
+/// Hosts have spare interfaces and ports, and dat.conf has spare lines, so not all that is idle
+/// is a fault. A device's bare name stands for a port that is up, if it has one.
+bool is_expected_to_work(const Adapter& adapter) {
+  if (adapter.state == State::unused) return false;
+  if (adapter.entry.line != 0) return true;
+  if (adapter.name.starts_with("tcp-")) return false;
+  const bool lettered_port = !adapter.entry.instance_data.starts_with(adapter.entry.name + ' ');
+  return !(adapter.provider == "verbs" && lettered_port);
+}
+
+Finding check_adapter(const Adapter& adapter, bool must_work) {
+  std::string subject = adapter.name;
+  if (adapter.entry.line != 0) subject += " (" + adapter.source + ')';
+  if (adapter.state != State::ready) {
+    return {must_work ? Verdict::fault : Verdict::note, subject, adapter.cause, fix_for(adapter)};
+  }
+  if (adapter.limits.empty()) {
+    return {Verdict::note, subject, "opens; datinfo cannot drive another maker's DAT 1.2 provider"};
+  }
+  try {
+    transfer_through_loopback(adapter.entry);
+    return {Verdict::ok, subject, "data sent to " + adapter.address + " came back intact"};
+  } catch (const CallFailed& failure) {
+    return {Verdict::fault, subject, std::string("loopback transfer failed: ") + failure.what(),
+            "see that lo is up and that no firewall blocks " + adapter.address +
+                "; DAT_DBG_TYPE=all shows each step"};
+  }
+}
+
+}  // namespace
+
+const char* name_of(Verdict verdict) {
+  constexpr std::array names{"ok", "note", "fault"};
+  return names.at(static_cast<std::size_t>(verdict));
+}
+
+std::vector<Finding> check(const dat::ConfigFile& config, const std::vector<Adapter>& adapters,
+                           bool named) {
+  std::vector<Finding> findings;
+  if (!named) check_config(config, findings);
+
+  const bool uses_device = std::ranges::any_of(adapters, [](const Adapter& adapter) {
+    return adapter.state == State::ready && adapter.provider != "tcp" && adapter.provider != "shm";
+  });
+  findings.push_back(check_locked_memory(uses_device || (!named && !dat::rdma_devices().empty())));
+
+  const bool all_unused = std::ranges::all_of(
+      adapters, [](const Adapter& adapter) { return adapter.state == State::unused; });
+  std::size_t absent = 0;
+  for (const Adapter& adapter : adapters) {
+    if (named) {
+      findings.push_back(check_adapter(adapter, all_unused || adapter.state != State::unused));
+    } else if (adapter.state == State::absent) {
+      ++absent;
+    } else {
+      findings.push_back(check_adapter(adapter, is_expected_to_work(adapter)));
+    }
+  }
+  if (absent != 0) {
+    findings.push_back(
+        {Verdict::note, "dat.conf",
+         count_of(absent, "entry is", "entries are") + " for RDMA hardware that this host lacks"});
+  }
+  return findings;
+}
+
+}  // namespace datinfo

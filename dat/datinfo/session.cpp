@@ -1,0 +1,39 @@
+#include "dat/datinfo/session.hpp"
+
+#include "dat/base/diagnostics.hpp"
+#include "dat/base/handle_arena.hpp"
+#include "dat/base/names.hpp"
+#include "dat/registry/registry.hpp"
+
+namespace datinfo {
+
+void must(DAT_RETURN code, const char* call) {
+  std::string cause = dat::last_failure();
+  // Another maker's provider leaves no sentence, and an old one must not be taken for its.
+  dat::set_last_failure({});
+  if (code == DAT_SUCCESS) return;
+  const std::string name = dat::name_of(static_cast<DAT_RETURN_TYPE>(DAT_GET_TYPE(code)));
+  if (cause.empty()) cause = call + (" answered " + name);
+  throw CallFailed(cause, name);
+}
+
+Session::Session(const dat::Entry& entry) : major_(entry.api.major) {
+  static constexpr dat::Front udapl_2{dat::udapl_2_0};
+  static constexpr dat::Front udapl_1{dat::udapl_1_2};
+  static constexpr dat::Front kdapl{dat::kdapl_2_0};
+  const dat::Front* front = entry.api.major == 1 ? &udapl_1 : &udapl_2;
+  if (entry.api.family == dat::Api::Family::kernel) front = &kdapl;
+
+  constexpr DAT_COUNT async_evd_length = 8;
+  DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+  must(dat::open_ia(*front, entry.name.c_str(),
+                    {async_evd_length, &async_evd, &ia_, entry.api.major, entry.api.minor,
+                     entry.thread_safe}),
+       "dat_ia_open");
+}
+
+Session::~Session() { dat_ia_close(ia_, DAT_CLOSE_ABRUPT_FLAG); }
+
+bool Session::is_native() const { return dat::find_slot(ia_) != nullptr; }
+
+}  // namespace datinfo

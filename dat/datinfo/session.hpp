@@ -1,0 +1,43 @@
+// An open IA, and what went wrong with a call on it.
+#pragma once
+
+#include <dat2/udat.h>
+
+#include <stdexcept>
+#include <string>
+
+#include "dat/registry/entry.hpp"
+
+namespace datinfo {
+
+class CallFailed : public std::runtime_error {
+ public:
+  CallFailed(const std::string& cause, std::string code_name)
+      : runtime_error(cause), code(std::move(code_name)) {}
+
+  std::string code;  // such as DAT_INVALID_ADDRESS; empty if no call returned one
+};
+
+/// Throws CallFailed, with the library's own sentence where there is one.
+void must(DAT_RETURN code, const char* call);
+
+/// Opens an entry as a program of its API would. Closing frees everything made on the IA.
+class Session {
+ public:
+  explicit Session(const dat::Entry& entry);
+  ~Session();
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  [[nodiscard]] DAT_IA_HANDLE ia() const { return ia_; }
+  [[nodiscard]] bool is_native() const;
+
+  /// False for another maker's DAT 1.2 provider, which the 2.0 calls do not fit.
+  [[nodiscard]] bool is_usable() const { return is_native() || major_ == DAT_VERSION_MAJOR; }
+
+ private:
+  DAT_IA_HANDLE ia_ = DAT_HANDLE_NULL;
+  DAT_UINT32 major_;
+};
+
+}  // namespace datinfo

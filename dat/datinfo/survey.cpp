@@ -1,0 +1,202 @@
+#include "dat/datinfo/survey.hpp"
+
+#include <dat2/dapple.h>
+#include <netdb.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <span>
+#include <tuple>
+
+#include "dat/base/diagnostics.hpp"
+#include "dat/datinfo/session.hpp"
+#include "dat/registry/catalog.hpp"
+#include "dat/registry/host.hpp"
+#include "dat/registry/library.hpp"
+
+namespace datinfo {
+
+namespace {
+
+/// "tcp" for libdapl-tcp.so.2, and the file name for another maker's library.
+std::string provider_label(std::string_view library) {
+  const std::string_view file = library.substr(library.rfind('/') + 1);
+  if (dat::maker_of(file) != dat::Maker::dapple) return dat::escaped(file);
+  const std::string_view stem = file.substr(0, file.find(".so"));
+  return dat::escaped(stem.substr(stem.find('-') + 1));
+}
+
+std::string address_text(const sockaddr* address) {
+  if (address == nullptr) return {};
+  std::array<char, NI_MAXHOST> text{};
+  const socklen_t size =
+      address->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
+  if (getnameinfo(address, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) != 0)
+    return {};
+  return text.data();
+}
+
+void read_attributes(const Session& session, Adapter& adapter) {
+  DAT_IA_ATTR ia{};
+  DAT_PROVIDER_ATTR provider{};
+  DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+  must(dat_ia_query(session.ia(), &async_evd, DAT_IA_FIELD_ALL, &ia, DAT_PROVIDER_FIELD_ALL,
+                    &provider),
+       "dat_ia_query");
+  adapter.address = address_text(ia.ia_address_ptr);
+  adapter.limits = {
+      {"max_dto_per_ep", ia.max_dto_per_ep},
+      {"max_iov_segments_per_dto", ia.max_iov_segments_per_dto},
+      {"max_iov_segments_per_rdma_read", ia.max_iov_segments_per_rdma_read},
+      {"max_iov_segments_per_rdma_write", ia.max_iov_segments_per_rdma_write},
+      {"max_message_size", ia.max_message_size},
+      {"max_rdma_size", ia.max_rdma_size},
+      {"max_rdma_read_per_ep_in", ia.max_rdma_read_per_ep_in},
+      {"max_rdma_read_per_ep_out", ia.max_rdma_read_per_ep_out},
+      {"max_evd_qlen", ia.max_evd_qlen},
+      {"max_recv_per_srq", ia.max_recv_per_srq},
+      {"max_lmr_block_size", ia.max_lmr_block_size},
+      {"max_private_data_size", provider.max_private_data_size},
+  };
+  const auto add_named = [&](const DAT_NAMED_ATTR* first, DAT_COUNT count) {
+    if (first == nullptr || count <= 0) return;
+    for (const auto& [name, value] : std::span(first, count)) {
+      if (name == nullptr || value == nullptr) continue;
+      std::string key = dat::escaped(name);
+      if (std::ranges::none_of(adapter.attributes, [&](auto& seen) { return seen.first == key; })) {
+        adapter.attributes.emplace_back(std::move(key), dat::escaped(value));
+      }
+    }
+  };
+  add_named(provider.provider_specific_attr, provider.num_provider_specific_attr);
+  add_named(ia.transport_attr, ia.num_transport_attr);
+  add_named(ia.vendor_attr, ia.num_vendor_attr);
+}
+
+void read_usage(const Session& session, Adapter& adapter) {
+  DAPPLE_USAGE usage{};
+  must(dapple_ia_usage(session.ia(), &usage), "dapple_ia_usage");
+  const auto known = [](DAT_UINT64 value) {
+    return value == DAPPLE_UNKNOWN ? std::nullopt : std::optional(value);
+  };
+  const auto add = [&](const char* resource, const DAPPLE_COUNT& count) {
+    adapter.usage.push_back({resource, known(count.on_device), known(count.limit)});
+  };
+  add("endpoints", usage.eps);
+  add("connections", usage.connections);
+  add("evds", usage.evds);
+  add("pzs", usage.pzs);
+  add("lmrs", usage.lmrs);
+  add("rmrs", usage.rmrs);
+  add("srqs", usage.srqs);
+  add("locked_bytes", usage.registered_bytes);
+}
+
+/// Why the port or interface that an entry names carries no traffic; empty if it does.
+std::string link_fault(const dat::Entry& entry) {
+  const std::string target = entry.instance_data.substr(0, entry.instance_data.find(' '));
+  for (const dat::RdmaDevice& device : dat::rdma_devices()) {
+    for (const dat::RdmaPort& port : device.ports) {
+      const std::string number = std::to_string(port.number);
+      if (!port.active && entry.instance_data == device.name + ' ' + number) {
+        return "port " + number + " of " + dat::escaped(target) + " is down";
+      }
+    }
+  }
+  for (const dat::Interface& interface : dat::network_interfaces()) {
+    if (!interface.up && interface.name == target) {
+      return "interface " + dat::escaped(target) + " is down";
+    }
+  }
+  return {};
+}
+
+/// The sentence without what the report says anyway: the adapter's name and its line.
+std::string bare_cause(std::string cause, const Adapter& adapter) {
+  const std::string prefix = "cannot open \"" + adapter.name + "\": ";
+  const std::string suffix = " (" + adapter.source + ')';
+  if (cause.starts_with(prefix)) cause.erase(0, prefix.size());
+  if (cause.ends_with(suffix)) cause.resize(cause.size() - suffix.size());
+  return cause;
+}
+
+void probe(Adapter& adapter) {
+  const dat::Entry& entry = adapter.entry;
+  const bool openfabrics = dat::is_openfabrics(dat::maker_of(entry.library));
+  adapter.cause = link_fault(entry);
+  if (!adapter.cause.empty()) adapter.state = State::down;
+  try {
+    const Session session(entry);
+    if (openfabrics && session.is_native()) adapter.provider = provider_label(dat::verbs_library);
+    if (session.is_usable()) read_attributes(session, adapter);
+    if (session.is_native()) read_usage(session, adapter);
+  } catch (const CallFailed& failure) {
+    adapter.code = failure.code;
+    if (adapter.state == State::down) return;
+    adapter.state = openfabrics && dat::looks_absent(entry) ? State::absent : State::failed;
+    adapter.cause = bare_cause(failure.what(), adapter);
+  }
+}
+
+/// Beyond what consumers are offered, this has the interfaces that are down or lack an address.
+std::vector<dat::Entry> all_built_in_entries() {
+  std::vector<dat::Entry> entries = dat::built_in_entries();
+  for (const dat::Interface& interface : dat::network_interfaces()) {
+    const std::string name = "tcp-" + interface.name;
+    if (interface.loopback || std::ranges::count(entries, name, &dat::Entry::name) != 0) continue;
+    if (auto entry = dat::find_built_in(name)) entries.push_back(*std::move(entry));
+  }
+  return entries;
+}
+
+std::vector<dat::Entry> entries_for(const dat::ConfigFile& config,
+                                    const std::optional<std::string>& name) {
+  std::vector<dat::Entry> entries = config.entries;
+  if (!name) {
+    std::ranges::move(all_built_in_entries(), std::back_inserter(entries));
+    return entries;
+  }
+  std::erase_if(entries, [&](const dat::Entry& entry) { return entry.name != *name; });
+  if (auto entry = dat::find_built_in(*name)) entries.push_back(*std::move(entry));
+  // Opening a name that has no entry gets the registry's own explanation.
+  if (entries.empty()) entries.push_back({.name = *name, .thread_safe = false});
+  return entries;
+}
+
+}  // namespace
+
+const char* name_of(State state) {
+  constexpr std::array names{"ready", "down", "failed", "absent", "unused"};
+  return names.at(static_cast<std::size_t>(state));
+}
+
+std::vector<Adapter> survey(const dat::ConfigFile& config, const std::optional<std::string>& name) {
+  std::vector<Adapter> adapters;
+  std::map<std::tuple<std::string, std::string, bool>, std::string> source_of_key;
+  for (const dat::Entry& entry : entries_for(config, name)) {
+    Adapter adapter{.entry = entry,
+                    .name = dat::escaped(entry.name),
+                    .source = entry.line == 0 ? "built-in" : config.place(entry.line),
+                    .provider = provider_label(entry.library)};
+    const std::tuple key(entry.name, to_string(entry.api), entry.thread_safe);
+    auto earlier = source_of_key.find(key);
+    if (entry.line == 0 && earlier == source_of_key.end()) {
+      earlier = source_of_key.find({entry.name, to_string(entry.api), false});
+    }
+    if (!entry.is_default) {
+      adapter.state = State::unused;
+      adapter.cause = "it is marked nondefault";
+    } else if (earlier != source_of_key.end()) {
+      adapter.state = State::unused;
+      adapter.cause = earlier->second + " has this name and comes first";
+    } else {
+      source_of_key.emplace(key, adapter.source);
+      probe(adapter);
+    }
+    adapters.push_back(std::move(adapter));
+  }
+  return adapters;
+}
+
+}  // namespace datinfo

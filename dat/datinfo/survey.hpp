@@ -1,0 +1,50 @@
+// What adapters there are, and what each says about itself.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "dat/registry/config_file.hpp"
+#include "dat/registry/entry.hpp"
+
+namespace datinfo {
+
+enum class State {
+  ready,
+  down,    // it opens, but its link carries nothing
+  failed,  // it does not open
+  absent,  // its hardware is not here, as for most lines of a distribution's dat.conf
+  unused,  // no program would get this entry
+};
+const char* name_of(State state);
+
+struct Usage {
+  const char* resource;
+  std::optional<std::uint64_t> in_use;  // on the device, by every process
+  std::optional<std::uint64_t> limit;
+};
+
+/// Every text is safe to print, but for those in `entry`.
+struct Adapter {
+  dat::Entry entry;
+  std::string name;
+  std::string source;  // "built-in", or the file and line
+  std::string provider;
+  State state = State::ready;
+  std::string cause;  // why it is not ready
+  std::string code;   // of the call that failed, if one did
+
+  std::string address;
+  std::vector<std::pair<const char*, std::uint64_t>> limits;  // by their names in the API
+  std::vector<std::pair<std::string, std::string>> attributes;
+  std::vector<Usage> usage;
+};
+
+/// Opens and closes each adapter: those of dat.conf, and then the built-in ones. With a name, only
+/// the entries of that name; if there is none, one failed adapter that says so.
+std::vector<Adapter> survey(const dat::ConfigFile& config, const std::optional<std::string>& name);
+
+}  // namespace datinfo

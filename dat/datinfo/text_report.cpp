@@ -1,0 +1,138 @@
+#include <algorithm>
+#include <cstdio>
+
+#include "dat/base/diagnostics.hpp"
+#include "dat/datinfo/report.hpp"
+
+namespace datinfo {
+
+namespace {
+
+using Row = std::vector<std::string>;
+
+void print_table(const std::vector<Row>& rows, const char* indent = "") {
+  std::vector<std::size_t> widths;
+  for (const Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const Row& row : rows) {
+    std::string line = indent;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      line += row[i] + std::string(widths[i] + 2 - row[i].size(), ' ');
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    std::puts(line.c_str());
+  }
+}
+
+void print_section(const char* title, const std::vector<Row>& rows) {
+  if (rows.empty()) return;
+  std::printf("\n%s\n", title);
+  print_table(rows, "  ");
+}
+
+std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
+std::string or_dash(std::optional<std::uint64_t> number) {
+  return number ? std::to_string(*number) : "-";
+}
+
+std::string state_text(const Adapter& adapter) {
+  return name_of(adapter.state) + (adapter.cause.empty() ? "" : ": " + adapter.cause);
+}
+
+std::string api_text(const Adapter& adapter) {
+  return adapter.entry.line == 0 ? "any" : to_string(adapter.entry.api);
+}
+
+/// A distribution's dat.conf has dozens of these, so they share a paragraph for each cause.
+void print_absent(const std::vector<Adapter>& adapters) {
+  constexpr std::size_t width = 80;
+  std::vector<std::string> causes;
+  for (const Adapter& adapter : adapters) {
+    if (adapter.state == State::absent && std::ranges::count(causes, adapter.cause) == 0) {
+      causes.push_back(adapter.cause);
+    }
+  }
+  for (const std::string& cause : causes) {
+    std::printf("\nAbsent: %s\n", cause.c_str());
+    std::string line = " ";
+    for (const Adapter& adapter : adapters) {
+      if (adapter.state != State::absent || adapter.cause != cause) continue;
+      if (line.size() > 1 && line.size() + adapter.name.size() >= width) {
+        std::puts(line.c_str());
+        line = " ";
+      }
+      line += ' ' + adapter.name;
+    }
+    std::puts(line.c_str());
+  }
+}
+
+void print_details(const Adapter& adapter) {
+  std::vector<Row> rows{{"name", adapter.name},
+                        {"source", adapter.source},
+                        {"api", api_text(adapter)},
+                        {"provider", adapter.provider},
+                        {"instance data", or_dash(dat::escaped(adapter.entry.instance_data))},
+                        {"address", or_dash(adapter.address)},
+                        {"state", state_text(adapter)}};
+  print_table(rows);
+
+  rows.clear();
+  for (const auto& [name, value] : adapter.limits) rows.push_back({name, std::to_string(value)});
+  print_section("Limits of one object", rows);
+
+  rows.clear();
+  if (!adapter.usage.empty()) rows.push_back({"", "in use", "ceiling"});
+  for (const Usage& usage : adapter.usage) {
+    rows.push_back({usage.resource, or_dash(usage.in_use), or_dash(usage.limit)});
+  }
+  print_section("Resources (\"-\": the kernel does not count it, or there is no ceiling)", rows);
+
+  rows.clear();
+  for (const auto& [name, value] : adapter.attributes) rows.push_back({name, value});
+  print_section("Attributes", rows);
+}
+
+}  // namespace
+
+void print_list(const dat::ConfigFile& config, const std::vector<Adapter>& adapters) {
+  std::vector<Row> rows{{"NAME", "API", "PROVIDER", "ADDRESS", "SOURCE", "STATE"}};
+  for (const Adapter& adapter : adapters) {
+    if (adapter.state == State::absent) continue;
+    rows.push_back({adapter.name, api_text(adapter), adapter.provider, or_dash(adapter.address),
+                    adapter.source, state_text(adapter)});
+  }
+  print_table(rows);
+  print_absent(adapters);
+  if (!config.refusal.empty()) std::printf("\n%s\n", config.refusal.c_str());
+  rows.clear();
+  for (const dat::SkippedLine& line : config.skipped) {
+    rows.push_back({config.place(line.line), line.is_prose ? "not an entry" : line.cause});
+  }
+  print_section("Skipped lines", rows);
+}
+
+void print_details(const std::vector<Adapter>& adapters) {
+  for (const Adapter& adapter : adapters) {
+    if (&adapter != adapters.data()) std::puts("");
+    print_details(adapter);
+  }
+}
+
+void print_findings(const std::vector<Finding>& findings) {
+  for (const Finding& finding : findings) {
+    const char* verdict = finding.verdict == Verdict::fault ? "FAULT" : name_of(finding.verdict);
+    std::printf("%-6s %s: %s\n", verdict, finding.subject.c_str(), finding.message.c_str());
+    if (!finding.fix.empty()) std::printf("       fix: %s\n", finding.fix.c_str());
+  }
+  const auto faults = std::ranges::count(findings, Verdict::fault, &Finding::verdict);
+  if (faults == 0) {
+    std::puts("No faults.");
+  } else {
+    std::printf("%td fault%s.\n", faults, faults == 1 ? "" : "s");
+  }
+}
+
+}  // namespace datinfo
