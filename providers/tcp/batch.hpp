@@ -1,0 +1,131 @@
+// The frames for one system call. An IA has one batch, which its connections use in turn.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "providers/soft/placement.hpp"
+#include "providers/tcp/buffer.hpp"
+#include "providers/tcp/wire.hpp"
+
+namespace dapl::tcp {
+
+/// How far a stream's output has got, always between two frames.
+struct Position {
+  Sequence request = 0;
+  std::uint32_t request_offset = 0;
+  std::uint32_t response = 0;
+  std::uint32_t response_offset = 0;
+  // The next number on each untagged queue.
+  std::uint32_t send_number = 1, request_number = 1, atomic_number = 1;
+  /// A write's data has gone, and its immediate data has not.
+  bool immediate_next = false;
+  /// Requests and responses take turns, so that neither starves the other.
+  bool response_next = false;
+  bool empty_send_due = false, empty_write_due = false;
+};
+
+class Batch {
+ public:
+  /// The end of a frame, and the position that writing so far reaches.
+  struct Mark {
+    std::size_t end;
+    Position position;
+  };
+
+  /// With a CRC every payload is copied, so that it cannot change once it has been summed.
+  void start(bool crc) noexcept {
+    crc_ = crc;
+    size_ = staged_ = vector_count_ = mark_count_ = 0;
+    last_vector_staged_ = false;
+  }
+
+  /// Whether one more frame, of any kind, is sure to fit.
+  bool has_room() const noexcept {
+    return size_ < max_size && mark_count_ < marks_.size() &&
+           vector_count_ + max_rdma_segments + 2 <= vectors_.size() &&
+           staged_ + max_frame_size <= staging_.size();
+  }
+
+  /// A frame whose payload is in the consumer's memory.
+  void add(const Header& header, soft::Cursor payload) noexcept {
+    if (crc_ || header.payload <= copy_limit) {
+      add_staged(header, [&](std::byte* to) { payload.read({to, header.payload}); });
+      return;
+    }
+    encode(header, stage(header_size(header.opcode)));
+    payload.walk(header.payload, [this](std::byte* data, std::size_t size) {
+      refer({data, size});
+    });
+    const std::size_t trailer = trailer_size(header.payload);
+    std::memset(stage(trailer), 0, trailer);
+  }
+
+  /// A frame whose payload `fill(std::byte*)` writes.
+  template <class Fill>
+  void add_staged(const Header& header, Fill&& fill) noexcept {
+    const std::size_t lead = header_size(header.opcode);
+    const std::size_t size = lead + header.payload + trailer_size(header.payload);
+    std::byte* const frame = stage(size);
+    // Clears the padding and the CRC field, and perhaps bytes that are about to be written.
+    std::memset(frame + size - 8, 0, 8);
+    encode(header, frame);
+    fill(frame + lead);
+    if (crc_) seal({frame, size});
+  }
+
+  /// Bytes that stay where they are.
+  void refer(Bytes bytes) noexcept {
+    vectors_[vector_count_++] = {const_cast<std::byte*>(bytes.data()), bytes.size()};
+    size_ += bytes.size();
+    last_vector_staged_ = false;
+  }
+
+  void mark(const Position& position) noexcept { marks_[mark_count_++] = {size_, position}; }
+
+  std::size_t size() const noexcept { return size_; }
+  std::span<const iovec> vectors() const noexcept { return {vectors_.data(), vector_count_}; }
+  std::span<const Mark> marks() const noexcept { return {marks_.data(), mark_count_}; }
+
+  /// Appends the bytes from `begin` up to `end`.
+  void copy(std::size_t begin, std::size_t end, Buffer& to) const noexcept {
+    std::size_t at = 0;
+    for (const iovec& vector : vectors()) {
+      const std::size_t from = std::max(begin, at);
+      const std::size_t until = std::min(end, at + vector.iov_len);
+      if (from < until) {
+        to.append({static_cast<const std::byte*>(vector.iov_base) + (from - at), until - from});
+      }
+      at += vector.iov_len;
+    }
+  }
+
+ private:
+  /// Up to here a copy costs less than two more vectors.
+  static constexpr std::size_t copy_limit = 2048;
+  static constexpr std::size_t max_size = std::size_t{1} << 20;
+
+  std::byte* stage(std::size_t count) noexcept {
+    std::byte* const place = &staging_[staged_];
+    if (!last_vector_staged_) vectors_[vector_count_++] = {place, 0};
+    last_vector_staged_ = true;
+    vectors_[vector_count_ - 1].iov_len += count;
+    staged_ += count;
+    size_ += count;
+    return place;
+  }
+
+  bool crc_ = false;
+  bool last_vector_staged_ = false;
+  std::size_t size_ = 0, staged_ = 0, vector_count_ = 0, mark_count_ = 0;
+  std::array<iovec, UIO_MAXIOV> vectors_;
+  std::array<Mark, 512> marks_;
+  std::array<std::byte, 3 * max_frame_size> staging_;
+};
+
+}  // namespace dapl::tcp

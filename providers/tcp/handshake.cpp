@@ -1,0 +1,192 @@
+// A connection from connect or accept up to its establishment.
+#include <utility>
+
+#include "providers/tcp/connection.hpp"
+#include "providers/tcp/listener.hpp"
+#include "providers/tcp/transport.hpp"
+
+namespace dapl::tcp {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Without peer-to-peer set-up the initiator must send first, but DAT consumers do not know that,
+/// and often the acceptor does. Soft-iWARP only needs the time to digest the reply.
+constexpr auto first_word_wait = 500ms;
+
+/// Soft-iWARP overlooks frames that come the instant its reply has gone, until more come.
+constexpr std::uint8_t nudges = 3;
+constexpr auto first_nudge = 20ms;
+
+Outcome outcome_of(int error) noexcept {
+  switch (error) {
+    case ETIMEDOUT:
+    case ENETUNREACH:
+    case ENETDOWN:
+    case EHOSTUNREACH:
+    case EHOSTDOWN:
+    case EACCES:
+    case EPERM:
+    case EINVAL: return Outcome::unreachable;
+    default: return Outcome::refused;
+  }
+}
+
+}  // namespace
+
+void Connection::connect(const ConnectSpec& spec) {
+  const Address& own = transport_.address();
+  peer_ = spec.address.with_port(port_for(spec.qualifier));
+  if (peer_.family() != own.family()) {
+    throw Error(dat::error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED),
+                "%s cannot be reached from %s; open an IA with an address of the same family",
+                peer_.text().c_str(), own.text().c_str());
+  }
+  unwritten_request_ = make_request(depths_, transport_.settings().crc, spec.private_data).encode();
+  Socket socket = Socket::open(own.family());
+  if (!socket) throw Error::from_errno(errno, DAT_RESOURCE_TEP, "cannot open a socket");
+
+  int error = socket.bind_source(own);
+  if (error != 0) {
+    throw Error::from_errno(error, DAT_RESOURCE_TEP, "cannot connect from %s", own.text().c_str());
+  }
+  error = socket.connect(peer_);
+  if (error == EADDRNOTAVAIL || error == EAGAIN) {
+    throw Error(dat::no_resources(DAT_RESOURCE_TEP),
+                "no local port is free; widen the sysctl net.ipv4.ip_local_port_range");
+  }
+  if (error == ENOMEM || error == ENOBUFS) {
+    throw Error::from_errno(error, DAT_RESOURCE_MEMORY, "cannot connect");
+  }
+  if (error != 0) return fail_connect(error);
+
+  local_port_ = socket.local_address().port();
+  if (local_port_ == peer_.port() && own.same_host(peer_)) {
+    // The kernel chose the very port that nobody listens on, and TCP connects it to itself.
+    socket.reset_on_close();
+    return fail_connect(ECONNREFUSED);
+  }
+  watch_.start(socket.get(), EPOLLIN);
+  socket_ = std::move(socket);
+  write_request();
+}
+
+void Connection::write_request() noexcept {
+  const Transfer written = socket_.write(unwritten_request_);
+  if (written.error != 0 && !written.would_block()) return fail_connect(written.error);
+  unwritten_request_.erase(unwritten_request_.begin(),
+                           unwritten_request_.begin() + static_cast<std::ptrdiff_t>(written.count));
+  wants_to_write_ = !unwritten_request_.empty();
+  if (!wants_to_write_) {
+    unwritten_request_ = std::vector<std::byte>();
+    phase_ = Phase::awaiting_reply;
+  }
+  update_watch();
+}
+
+void Connection::read_reply() noexcept {
+  if (!borrow_input()) return;
+  const Transfer got = socket_.read(input_->room());
+  if (got.count == 0 && !got.would_block()) {
+    if (got.error != 0) return fail_connect(got.error);
+    return end(Outcome::refused, "the peer dropped the request without an answer");
+  }
+  input_->grow(got.count);
+  const auto [state, size, reply] = parse_greeting(Greeting::Kind::reply, input_->bytes());
+  if (state == ParsedGreeting::State::whole) return take_reply(reply, size);
+  if (state == ParsedGreeting::State::malformed) {
+    end(Outcome::broken, "the answer is no MPA reply; the peer does not speak iWARP");
+  }
+}
+
+void Connection::take_reply(const Greeting& reply, std::size_t size) noexcept {
+  if (reply.rejected) {
+    const auto data = rejection_data(reply);
+    if (data) return end(Outcome::peer_rejected, "the peer rejected the request", *data);
+    return end(Outcome::refused, "the peer's provider turned the request down");
+  }
+  const auto terms = initiator_terms(reply, depths_, transport_.settings().crc);
+  if (!terms) {
+    return end(Outcome::broken, "the peer insists on MPA markers or a ready-to-receive read");
+  }
+  start_stream(*terms, Ready::none);
+  // A responder that declined peer-to-peer set-up still may not send until it has heard something.
+  outbound_.send_empty(terms->ready == Ready::send ? Ready::send : Ready::write);
+  if (terms->ready != Ready::send) {
+    nudges_left_ = nudges;
+    handshake_timer_.start(first_nudge);
+  }
+  establish(Phase::open, reply.private_data);
+  flush();
+  input_->drop(size);
+  consume_input();
+}
+
+void Connection::fail_connect(int error) noexcept {
+  if (error == EINVAL && transport_.address().is_loopback()) {
+    return end(Outcome::unreachable,
+               "a loopback IA reaches only this host; open tcp-IFACE for an interface instead");
+  }
+  end_with_errno(outcome_of(error), error, "cannot connect to TCP port %u", peer_.port());
+}
+
+void Connection::accept(dapl::Request& request, Bytes private_data) {
+  auto& caller = static_cast<Request&>(request);
+  const Settings& settings = transport_.settings();
+  const Greeting reply = make_acceptance(caller.greeting(), depths_, settings.crc, private_data);
+  const std::vector<std::byte> bytes = reply.encode();
+  watch_.start(caller.socket().get(), EPOLLIN);
+  socket_ = std::move(caller.socket());
+  peer_ = caller.peer();
+  local_port_ = caller.local_port();
+
+  const Terms terms = responder_terms(reply, depths_);
+  // Nothing may come before the reply, so anything at all means that the requester has gone. With
+  // peer-to-peer set-up, its answer settles that.
+  const bool gone = terms.ready == Ready::none && !socket_.discard_input().would_block();
+  // A socket that has never been written to has room for all of it.
+  if (gone || socket_.write(bytes).count != bytes.size()) {
+    return end(Outcome::broken, "the requester gave up before the accept");
+  }
+  start_stream(terms, terms.ready);
+  if (terms.ready == Ready::none) {
+    handshake_timer_.start(first_word_wait);
+    establish(Phase::listening, {});
+  } else {
+    handshake_timer_.start(settings.handshake_timeout);
+    phase_ = Phase::awaiting_ready;
+  }
+}
+
+void Connection::start_stream(const Terms& terms, Ready awaited) noexcept {
+  peer_present_ = true;
+  outbound_.start(terms, transport_.settings().frame_payload);
+  inbound_.start(terms.crc, awaited);
+}
+
+void Connection::establish(Phase phase, Bytes private_data) noexcept {
+  phase_ = phase;
+  // Within one host no link can fail, and the kernel reports a death itself.
+  if (!peer_.is_loopback() && !peer_.same_host(transport_.address())) {
+    socket_.keep_alive(transport_.settings().peer_timeout);
+  }
+  host_.established(local_port_, private_data);
+}
+
+void Connection::on_handshake_timer() noexcept {
+  if (phase_ == Phase::awaiting_ready) {
+    // It may be this process that was slow.
+    receive();
+    if (phase_ != Phase::awaiting_ready) return;
+    end(Outcome::timed_out, "the requester did not confirm within DAPL_TCP_HANDSHAKE_MS");
+  } else if (phase_ == Phase::listening) {
+    phase_ = Phase::open;
+    flush();
+  } else if (nudges_left_ != 0) {
+    outbound_.send_empty(Ready::write);
+    flush();
+    if (--nudges_left_ != 0) handshake_timer_.start(first_nudge * (8 << (nudges - nudges_left_)));
+  }
+}
+
+}  // namespace dapl::tcp

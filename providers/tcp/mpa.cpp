@@ -1,0 +1,165 @@
+#include "providers/tcp/mpa.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace dapl::tcp {
+namespace {
+
+constexpr unsigned markers_bit = 0x80, crc_bit = 0x40, rejected_bit = 0x20, enhanced_bit = 0x10;
+constexpr std::size_t flags_at = 16, revision_at = 17, length_at = 18;
+
+// Each of the two depths shares its field with two flags.
+constexpr std::size_t prefix_size = 4;
+constexpr unsigned first_flag = 0x8000, second_flag = 0x4000, depth_mask = 0x3fff;
+
+/// How OpenFabrics uDAPL tells a consumer's rejection from any other: its version numbers.
+constexpr std::array rejection_mark{std::byte{2}, std::byte{0}, std::byte{2}, std::byte{0}};
+
+Bytes key_of(Greeting::Kind kind) noexcept {
+  const std::string_view key =
+      kind == Greeting::Kind::request ? "MPA ID Req Frame" : "MPA ID Rep Frame";
+  return std::as_bytes(std::span(key));
+}
+
+constexpr unsigned bit_if(bool condition, unsigned bit) noexcept { return condition ? bit : 0; }
+
+Greeting::Enhanced decode_prefix(const std::byte* from) noexcept {
+  const unsigned in = load<std::uint16_t>(from);
+  const unsigned out = load<std::uint16_t>(from + 2);
+  return {.depths = {static_cast<std::uint16_t>(in & depth_mask),
+                     static_cast<std::uint16_t>(out & depth_mask)},
+          .peer_to_peer = (in & first_flag) != 0,
+          .ready_by_send = (in & second_flag) != 0,
+          .ready_by_write = (out & first_flag) != 0,
+          .ready_by_read = (out & second_flag) != 0};
+}
+
+void encode_prefix(const Greeting::Enhanced& prefix, std::byte* to) noexcept {
+  store<std::uint16_t>(to, prefix.depths.in | bit_if(prefix.peer_to_peer, first_flag) |
+                               bit_if(prefix.ready_by_send, second_flag));
+  store<std::uint16_t>(to + 2, prefix.depths.out | bit_if(prefix.ready_by_write, first_flag) |
+                                   bit_if(prefix.ready_by_read, second_flag));
+}
+
+/// A read comes last, as it alone depends on the read depths.
+Ready preferred_ready(const Greeting& greeting) noexcept {
+  if (!greeting.enhanced || !greeting.enhanced->peer_to_peer) return Ready::none;
+  if (greeting.enhanced->ready_by_send) return Ready::send;
+  if (greeting.enhanced->ready_by_write) return Ready::write;
+  return greeting.enhanced->ready_by_read ? Ready::read : Ready::write;
+}
+
+/// A peer that does not state its depths is taken to match ours.
+Depths limited_by(const Greeting& peer, Depths own) noexcept {
+  if (peer.enhanced) own.out = std::min(own.out, peer.enhanced->depths.in);
+  return own;
+}
+
+}  // namespace
+
+std::vector<std::byte> Greeting::encode() const {
+  const std::size_t data_at = header_size + (enhanced ? prefix_size : 0);
+  std::vector<std::byte> bytes(data_at + private_data.size());
+  std::ranges::copy(key_of(kind), bytes.begin());
+  store<std::uint8_t>(&bytes[flags_at], bit_if(markers, markers_bit) | bit_if(crc, crc_bit) |
+                                            bit_if(rejected, rejected_bit) |
+                                            bit_if(enhanced.has_value(), enhanced_bit));
+  store<std::uint8_t>(&bytes[revision_at], revision);
+  store<std::uint16_t>(&bytes[length_at], bytes.size() - header_size);
+  if (enhanced) encode_prefix(*enhanced, &bytes[header_size]);
+  std::ranges::copy(private_data, bytes.data() + data_at);
+  return bytes;
+}
+
+ParsedGreeting parse_greeting(Greeting::Kind kind, Bytes input) noexcept {
+  using State = ParsedGreeting::State;
+  const std::size_t known = std::min(input.size(), flags_at);
+  if (!std::ranges::equal(input.first(known), key_of(kind).first(known))) return {State::malformed};
+  if (input.size() < Greeting::header_size) return {State::partial};
+
+  const unsigned flags = load<std::uint8_t>(&input[flags_at]);
+  const auto revision = load<std::uint8_t>(&input[revision_at]);
+  const std::size_t length = load<std::uint16_t>(&input[length_at]);
+  const std::size_t size = Greeting::header_size + length;
+  const bool enhanced = revision == 2 && (flags & enhanced_bit) != 0;
+  if (revision < 1 || revision > 2 || size > Greeting::max_size ||
+      (enhanced && length < prefix_size)) {
+    return {State::malformed};
+  }
+  if (input.size() < size) return {State::partial};
+
+  Greeting greeting{.kind = kind,
+                    .revision = revision,
+                    .markers = (flags & markers_bit) != 0,
+                    .crc = (flags & crc_bit) != 0,
+                    .rejected = (flags & rejected_bit) != 0,
+                    .private_data = input.subspan(Greeting::header_size, length)};
+  if (enhanced) {
+    greeting.enhanced = decode_prefix(greeting.private_data.data());
+    greeting.private_data = greeting.private_data.subspan(prefix_size);
+  }
+  return {State::whole, size, greeting};
+}
+
+Greeting make_request(Depths own, bool crc, Bytes private_data) noexcept {
+  return {.crc = crc,
+          .enhanced = {{.depths = own,
+                        .peer_to_peer = true,
+                        .ready_by_send = true,
+                        .ready_by_write = true}},
+          .private_data = private_data};
+}
+
+Greeting make_acceptance(const Greeting& request, Depths own, bool crc,
+                         Bytes private_data) noexcept {
+  Greeting reply{.kind = Greeting::Kind::reply,
+                 .revision = request.revision,
+                 .crc = crc || request.crc,
+                 .private_data = private_data};
+  if (request.enhanced) {
+    const Ready ready = preferred_ready(request);
+    reply.enhanced = {.depths = limited_by(request, own),
+                      .peer_to_peer = ready != Ready::none,
+                      .ready_by_send = ready == Ready::send,
+                      .ready_by_write = ready == Ready::write,
+                      .ready_by_read = ready == Ready::read};
+    // The empty read needs a place, even at an endpoint that takes no other.
+    if (ready == Ready::read && own.in == 0) reply.enhanced->depths.in = 1;
+  }
+  return reply;
+}
+
+Terms responder_terms(const Greeting& acceptance, Depths own) noexcept {
+  if (acceptance.enhanced) own.out = acceptance.enhanced->depths.out;
+  return {.crc = acceptance.crc, .depths = own, .ready = preferred_ready(acceptance)};
+}
+
+std::optional<Terms> initiator_terms(const Greeting& acceptance, Depths own, bool crc) noexcept {
+  const Ready ready = preferred_ready(acceptance);
+  if (acceptance.markers || ready == Ready::read) return std::nullopt;
+  return Terms{.crc = crc || acceptance.crc, .depths = limited_by(acceptance, own), .ready = ready};
+}
+
+std::vector<std::byte> encode_rejection(const Greeting& request, std::optional<Bytes> data) {
+  std::vector<std::byte> marked;
+  if (data) {
+    marked.resize(rejection_mark.size() + data->size());
+    std::ranges::copy(*data, std::ranges::copy(rejection_mark, marked.begin()).out);
+  }
+  Greeting reply{.kind = Greeting::Kind::reply,
+                 .revision = request.revision,
+                 .rejected = true,
+                 .private_data = marked};
+  if (request.enhanced) reply.enhanced = Greeting::Enhanced{};
+  return reply.encode();
+}
+
+std::optional<Bytes> rejection_data(const Greeting& rejection) noexcept {
+  const Bytes data = rejection.private_data;
+  if (data.size() < rejection_mark.size() || data[0] == std::byte{0}) return std::nullopt;
+  return data.subspan(rejection_mark.size());
+}
+
+}  // namespace dapl::tcp

@@ -1,0 +1,81 @@
+// The request and reply that open a stream (RFC 5044, RFC 6581), and what follows from them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "providers/tcp/wire.hpp"
+
+namespace dapl::tcp {
+
+/// The empty message by which an initiator says that it is ready to receive.
+enum class Ready : std::uint8_t { none, send, write, read };
+
+/// Reads and atomics at once: IRD and ORD.
+struct Depths {
+  std::uint16_t in = 0, out = 0;
+
+  bool operator==(const Depths&) const = default;
+};
+
+/// An MPA request or reply.
+struct Greeting {
+  enum class Kind : std::uint8_t { request, reply };
+
+  /// RFC 6581's prefix to the private data.
+  struct Enhanced {
+    Depths depths;
+    bool peer_to_peer = false;
+    bool ready_by_send = false, ready_by_write = false, ready_by_read = false;
+
+    bool operator==(const Enhanced&) const = default;
+  };
+
+  static constexpr std::size_t header_size = 20;
+  static constexpr std::size_t max_size = header_size + 512;
+
+  Kind kind = Kind::request;
+  std::uint8_t revision = 2;
+  bool markers = false;
+  bool crc = false;
+  bool rejected = false;
+  std::optional<Enhanced> enhanced;
+  Bytes private_data;
+
+  std::vector<std::byte> encode() const;
+};
+
+struct ParsedGreeting {
+  enum class State : std::uint8_t { partial, malformed, whole };
+  State state;
+  std::size_t size = 0;
+  /// Its private data points into the input.
+  Greeting greeting;
+};
+
+ParsedGreeting parse_greeting(Greeting::Kind kind, Bytes input) noexcept;
+
+/// What both ends keep to.
+struct Terms {
+  bool crc = false;
+  Depths depths;
+  Ready ready = Ready::none;
+};
+
+Greeting make_request(Depths own, bool crc, Bytes private_data) noexcept;
+Greeting make_acceptance(const Greeting& request, Depths own, bool crc,
+                         Bytes private_data) noexcept;
+
+/// The responder's terms, from its own acceptance.
+Terms responder_terms(const Greeting& acceptance, Depths own) noexcept;
+/// Empty if the acceptance asks for something that make_request did not offer.
+std::optional<Terms> initiator_terms(const Greeting& acceptance, Depths own, bool crc) noexcept;
+
+/// A consumer's rejection carries its data; the provider's own has none.
+std::vector<std::byte> encode_rejection(const Greeting& request, std::optional<Bytes> data);
+/// The consumer's data, or empty if it was not a consumer that rejected.
+std::optional<Bytes> rejection_data(const Greeting& rejection) noexcept;
+
+}  // namespace dapl::tcp

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+#include "providers/tcp/wire.hpp"
+
+namespace dapl::tcp {
+
+/// What the environment can change, read when an IA opens. doc/tcp.md describes each.
+struct Settings {
+  bool crc = false;
+  std::uint32_t frame_payload = max_payload;
+  std::chrono::milliseconds handshake_timeout{10'000};
+  std::chrono::seconds peer_timeout{15};
+
+  /// Throws an Error that names the variable with a bad value.
+  static Settings from_environment();
+};
+
+}  // namespace dapl::tcp

@@ -1,0 +1,113 @@
+#include "providers/tcp/socket.hpp"
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <limits>
+
+namespace dapl::tcp {
+namespace {
+
+constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+/// TCP_RTO_MAX_MS, from Linux 6.15; older kernels refuse it.
+constexpr int longest_retry_option = 44;
+
+int error_of(long returned) noexcept { return returned == 0 ? 0 : errno; }
+
+tcp_info info_of(int socket) noexcept {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return info;
+}
+
+}  // namespace
+
+// An accepted socket inherits both options from its listener.
+Socket Socket::open(sa_family_t family) noexcept {
+  Socket opened(Descriptor::open([=] { return socket(family, SOCK_STREAM | socket_flags, 0); }));
+  if (!opened) return opened;
+  opened.set(IPPROTO_TCP, TCP_NODELAY, 1);
+  // On outgoing sockets too: only then can a listener share a port with one, or its TIME_WAIT.
+  opened.set(SOL_SOCKET, SO_REUSEADDR, 1);
+  return opened;
+}
+
+Socket Socket::accept(Address& peer) const noexcept {
+  socklen_t size = sizeof(sockaddr_in6);
+  return Socket(Descriptor::open([&] {
+    return static_cast<int>(syscall(SYS_accept4, get(), peer.get(), &size, socket_flags));
+  }));
+}
+
+int Socket::listen(const Address& address) const noexcept {
+  if (bind(get(), address.get(), address.size()) != 0) return errno;
+  // The kernel cuts the backlog down to net.core.somaxconn.
+  return error_of(::listen(get(), std::numeric_limits<int>::max()));
+}
+
+int Socket::bind_source(const Address& address) const noexcept {
+  set(IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+  return error_of(bind(get(), address.get(), address.size()));
+}
+
+int Socket::connect(const Address& address) const noexcept {
+  const int error = error_of(syscall(SYS_connect, get(), address.get(), address.size()));
+  return error == EINPROGRESS ? 0 : error;
+}
+
+Address Socket::local_address() const noexcept {
+  Address address;
+  socklen_t size = sizeof(sockaddr_in6);
+  getsockname(get(), address.get(), &size);
+  return address;
+}
+
+Transfer Socket::discard_input() const noexcept {
+  constexpr std::size_t plenty = std::size_t{1} << 24;
+  return result(syscall(SYS_recvfrom, get(), nullptr, plenty, MSG_TRUNC, nullptr, nullptr));
+}
+
+void Socket::end_output() const noexcept { shutdown(get(), SHUT_WR); }
+
+void Socket::reset_on_close() const noexcept {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  setsockopt(get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+std::size_t Socket::undelivered() const noexcept {
+  int count = 0;
+  if (ioctl(get(), SIOCOUTQ, &count) != 0 || count == 0) return 0;
+  return info_of(get()).tcpi_state == TCP_CLOSE ? 0 : static_cast<std::size_t>(count);
+}
+
+void Socket::keep_alive(std::chrono::seconds timeout) const noexcept {
+  const int seconds = static_cast<int>(timeout.count());
+  const int interval = std::max(1, seconds / 15);
+  // Connections made together must not all probe together, or their probes are dropped together.
+  const int probes = std::max(1, seconds / interval / 2 + get() % (seconds / interval / 4 + 1));
+  set(IPPROTO_TCP, TCP_KEEPIDLE, seconds - probes * interval);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, interval);
+  set(IPPROTO_TCP, TCP_KEEPCNT, probes);
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+bool Socket::unanswered_for(std::chrono::seconds timeout) const noexcept {
+  const tcp_info info = info_of(get());
+  if (info.tcpi_backoff != 0) {
+    // Probes of a shut window would otherwise drift two minutes apart.
+    const auto longest = std::chrono::milliseconds(timeout) / 5;
+    set(IPPROTO_TCP, longest_retry_option, std::max(1000, static_cast<int>(longest.count())));
+  }
+  const bool owes_answer = info.tcpi_retransmits != 0 || info.tcpi_probes >= 3;
+  return owes_answer && std::chrono::milliseconds(info.tcpi_last_ack_recv) >= timeout;
+}
+
+void Socket::set(int level, int option, int value) const noexcept {
+  setsockopt(get(), level, option, &value, sizeof value);
+}
+
+}  // namespace dapl::tcp

@@ -1,0 +1,64 @@
+#include "providers/tcp/transport.hpp"
+
+#include <algorithm>
+#include <ctime>
+
+#include "dapl/provider/plugin.hpp"
+#include "providers/tcp/listener.hpp"
+
+namespace dapl::tcp {
+namespace {
+
+/// With the prefix of MPA and the mark of a rejection, this fits what Soft-iWARP takes.
+constexpr int max_private_data = 244;
+
+}  // namespace
+
+Transport::Transport(TransportHost& host, const Instance& instance)
+    : host_(host),
+      settings_(Settings::from_environment()),
+      device_(instance.name.empty() ? "lo" : instance.name),
+      address_(instance.name.empty() ? Address::loopback() : Address::of_this_host(instance.name)),
+      closer_(host.reactor()) {}
+
+Capabilities Transport::capabilities() const {
+  Capabilities result = soft::capabilities("tcp", device_, address_);
+  result.max_connect_data = result.max_accept_data = result.max_reject_data = max_private_data;
+  result.polls_per_turn = 8;
+  return result;
+}
+
+std::unique_ptr<dapl::Listener> Transport::listen(ListenerHost& host,
+                                                  std::optional<Qualifier> qualifier) {
+  return std::make_unique<Listener>(*this, host, qualifier);
+}
+
+std::unique_ptr<dapl::Connection> Transport::create_connection(ConnectionHost& host,
+                                                               const ConnectionSpec& spec) {
+  auto connection = std::make_unique<Connection>(*this, host, spec);
+  connections_.push_back(*connection);
+  return connection;
+}
+
+bool Transport::poll() noexcept {
+  ++round_;
+  if (deferred_.empty()) return hot_ != nullptr && hot_->receive();
+  while (!deferred_.empty()) deferred_.front().flush();
+  return true;
+}
+
+void Transport::linger(Deadline deadline) noexcept {
+  while (!deferred_.empty()) deferred_.front().flush();
+  const auto settled = [this] {
+    return closer_.sweep() && std::ranges::none_of(connections_, &Connection::has_undelivered);
+  };
+  // The kernel has no event for "all acknowledged".
+  while (!settled() && Clock::now() < deadline) {
+    const timespec pause{.tv_nsec = 500'000};
+    syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &pause, nullptr);
+  }
+}
+
+}  // namespace dapl::tcp
+
+DAPL_PROVIDER(dapl::tcp::Transport)
