@@ -1,0 +1,171 @@
+#include "providers/shm/connection.hpp"
+
+#include <cerrno>
+#include <cinttypes>
+#include <new>
+
+#include "providers/shm/listener.hpp"
+
+namespace dapl::shm {
+namespace {
+
+using namespace std::chrono_literals;
+using Step = Greeting::Step;
+
+constexpr Clock::duration redial_delay = 10ms;
+constexpr std::string_view requester_left = "the requester gave up before the connection was made";
+constexpr std::string_view request_dropped =
+    "the listener dropped the request: it has closed, or its backlog is full";
+
+bool peer_is_gone(int failure) noexcept { return failure == EPIPE || failure == ECONNRESET; }
+
+}  // namespace
+
+Connection::Connection(Transport& transport, ConnectionHost& host,
+                       const ConnectionSpec& spec) noexcept
+    : soft::Connection(transport.keys(), spec.zone),
+      transport_(transport),
+      scheduler_(transport.scheduler()),
+      host_(host),
+      reads_in_(spec.reads_in),
+      reads_out_(spec.reads_out),
+      watch_(transport.reactor(), [this](std::uint32_t) { on_readable(); }),
+      timer_(transport.reactor(), [this] { on_timer(); }) {}
+
+void Connection::connect(const ConnectSpec& spec) {
+  if (!spec.address.is_wildcard() && !spec.address.is_local()) {
+    throw Error(dat::error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE),
+                "%s is not an address of this host, and shm reaches no other; use a tcp or an RDMA "
+                "adapter",
+                spec.address.text().c_str());
+  }
+  qualifier_ = spec.qualifier;
+  private_data_.assign(spec.private_data.begin(), spec.private_data.end());
+  socket_ = Socket::open(DAT_RESOURCE_TEP);
+  dial();
+}
+
+void Connection::dial() {
+  int failure = socket_.connect(qualifier_);
+  if (failure == EAGAIN) return timer_.start(redial_delay);  // the kernel's backlog is full
+  if (failure == ECONNREFUSED) {
+    return abandon(Outcome::refused, "no shm adapter of this host listens on that qualifier");
+  }
+  if (failure == 0) {
+    const std::optional<pid_t> peer = socket_.peer_of_same_user();
+    if (!peer) {
+      return abandon(Outcome::refused,
+                     "the listener is another user's process, and shm connects only those of one");
+    }
+    peer_ = *peer;
+    watch_.start(socket_.get(), EPOLLIN);
+    failure = socket_.send({Step::request, reads_in_, reads_out_, private_data_});
+    private_data_ = std::vector<std::byte>();
+  }
+  if (peer_is_gone(failure)) return abandon(Outcome::refused, request_dropped);
+  if (failure != 0) {
+    throw Error::from_errno(failure, DAT_RESOURCE_TEP, "cannot connect to qualifier %" PRIu64,
+                            qualifier_);
+  }
+}
+
+void Connection::accept(dapl::Request& request, Bytes private_data) {
+  auto& caller = static_cast<Request&>(request);
+  const Descriptor file = create_shared_file();
+  shared_ = map_shared_file(file);
+  watch_.start(caller.socket.get(), EPOLLIN);
+  const int failure =
+      caller.socket.send({Step::accept, reads_in_, reads_out_, private_data}, file.get());
+  if (failure != 0 && !peer_is_gone(failure)) {
+    watch_.stop();
+    // The kernel counts descriptors on their way to a peer against the sender's limit.
+    throw Error::from_errno(failure == ETOOMANYREFS ? EMFILE : failure, DAT_RESOURCE_TEP,
+                            "cannot answer the connection request");
+  }
+  side_ = Side::acceptor;
+  socket_ = std::move(caller.socket);
+  peer_ = caller.peer;
+  if (failure != 0) abandon(Outcome::broken, requester_left);
+}
+
+void Connection::on_readable() noexcept {
+  if (channel_) return hear_doorbell();
+  try {
+    hear_greeting();
+  } catch (const Error& error) {
+    abandon(Outcome::broken, error.what());
+  }
+}
+
+void Connection::on_timer() noexcept {
+  if (channel_) {
+    // A receive that came in time counts, even if nobody has polled since.
+    while (channel_->progress()) {
+    }
+    return channel_->give_up();
+  }
+  try {
+    dial();
+  } catch (const std::exception& error) {
+    abandon(Outcome::broken, error.what());
+  }
+}
+
+void Connection::hear_doorbell() noexcept {
+  Packet packet;
+  if (socket_.receive(packet) == Socket::Received::closed) {
+    watch_.stop();
+    timer_.start(channel_->peer_closed());
+  }
+  scheduler_.wake(*channel_);
+}
+
+void Connection::hear_greeting() {
+  const bool connecting = side_ == Side::connector;
+  Packet packet;
+  Descriptor file;
+  switch (socket_.receive(packet, connecting ? &file : nullptr)) {
+    case Socket::Received::packet: break;
+    case Socket::Received::nothing: return;
+    case Socket::Received::closed:
+      return connecting ? abandon(Outcome::refused, request_dropped)
+                        : abandon(Outcome::broken, requester_left);
+    case Socket::Received::file_lost:
+      throw Error::from_errno(EMFILE, DAT_RESOURCE_TEP, "cannot take the peer's shared memory");
+  }
+
+  const auto decoded = decode_greeting(packet.bytes());
+  const auto* greeting = std::get_if<Greeting>(&decoded);
+  if (greeting == nullptr) {
+    return abandon(Outcome::broken, describe(*std::get_if<GreetingFault>(&decoded)));
+  }
+  if (connecting && greeting->step == Step::reject) {
+    return abandon(Outcome::peer_rejected, "the peer rejected the request", greeting->private_data);
+  }
+  if (greeting->step != (connecting ? Step::accept : Step::ready)) {
+    return abandon(Outcome::broken, describe(GreetingFault::malformed));
+  }
+  if (!connecting) return establish({});
+
+  shared_ = map_shared_file(file);
+  // An acceptor that has gone already will be noticed as any other peer's end is.
+  const int failure = socket_.send({.step = Step::ready});
+  if (failure != 0 && !peer_is_gone(failure)) {
+    throw Error::from_errno(failure, DAT_RESOURCE_TEP, "cannot confirm the connection");
+  }
+  establish(greeting->private_data);
+}
+
+void Connection::establish(Bytes private_data) noexcept {
+  channel_.emplace(Channel::Setup{host_, transport_.keys(), requester(), reads_in_ != 0, socket_,
+                                  transport_.copies_directly() ? peer_ : 0, *shared_, side_});
+  scheduler_.wake(*channel_);
+  host_.established(0, private_data);
+}
+
+void Connection::abandon(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept {
+  watch_.stop();
+  host_.ended(outcome, cause, reject_data);
+}
+
+}  // namespace dapl::shm

@@ -1,0 +1,57 @@
+// Sets a connection up, and then stands between the core, the socket and the channel.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "providers/shm/mapping.hpp"
+#include "providers/shm/transport.hpp"
+
+namespace dapl::shm {
+
+class Connection final : public soft::Connection {
+ public:
+  Connection(Transport& transport, ConnectionHost& host, const ConnectionSpec& spec) noexcept;
+
+  void connect(const ConnectSpec& spec) override;
+  void accept(dapl::Request& request, Bytes private_data) override;
+
+  void post_request(const Work& work) noexcept override {
+    channel_->post(work);
+    scheduler_.attend(*channel_);
+  }
+  void post_receive(const Work& /*work*/) noexcept override { receive_available(); }
+  void receive_available() noexcept override {
+    if (!channel_ || !channel_->lacks_receive()) return;
+    channel_->receive_available();
+    scheduler_.attend(*channel_);
+  }
+
+ private:
+  void dial();
+  void on_readable() noexcept;
+  void on_timer() noexcept;
+  void hear_doorbell() noexcept;
+  void hear_greeting();
+  void establish(Bytes private_data) noexcept;
+  void abandon(Outcome outcome, std::string_view cause, Bytes reject_data = {}) noexcept;
+
+  Transport& transport_;
+  Scheduler& scheduler_;
+  ConnectionHost& host_;
+  std::uint32_t reads_in_, reads_out_;
+  Side side_ = Side::connector;
+  pid_t peer_ = 0;
+  // Kept until the listener has room for the request.
+  Qualifier qualifier_ = 0;
+  std::vector<std::byte> private_data_;
+
+  // The channel goes first: the peer must find its farewell when the socket closes.
+  Socket socket_;
+  Mapping shared_;
+  Watch watch_;
+  Timer timer_;
+  std::optional<Channel> channel_;
+};
+
+}  // namespace dapl::shm

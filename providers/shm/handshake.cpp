@@ -1,0 +1,64 @@
+#include "providers/shm/handshake.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace dapl::shm {
+namespace {
+
+constexpr std::array<char, 4> magic{'D', 'S', 'H', 'M'};
+
+/// In host order. The first two fields stay where they are in every version.
+struct Header {
+  std::array<char, 4> magic;
+  std::uint16_t version;
+  Greeting::Step step;
+  std::uint8_t pointer_size;  // the shared memory holds an iovec
+  std::uint32_t reads_in, reads_out;
+  std::uint32_t private_data_size;
+};
+static_assert(sizeof(Header) == Packet::header_size);
+
+}  // namespace
+
+const char* describe(GreetingFault fault) noexcept {
+  return fault == GreetingFault::other_version
+             ? "the peer has another version or word size of the shm provider; use the same at "
+               "both "
+               "ends"
+             : "the peer does not speak the shm provider's handshake";
+}
+
+Packet encode(const Greeting& greeting) noexcept {
+  const Header header{magic,
+                      protocol_version,
+                      greeting.step,
+                      sizeof(void*),
+                      greeting.reads_in,
+                      greeting.reads_out,
+                      static_cast<std::uint32_t>(greeting.private_data.size())};
+  Packet packet;
+  std::memcpy(packet.buffer.data(), &header, sizeof header);
+  std::ranges::copy(greeting.private_data, packet.buffer.begin() + sizeof header);
+  packet.size = sizeof header + greeting.private_data.size();
+  return packet;
+}
+
+std::variant<Greeting, GreetingFault> decode_greeting(Bytes packet) noexcept {
+  Header header{};
+  if (packet.size() < offsetof(Header, step)) return GreetingFault::malformed;
+  std::memcpy(&header, packet.data(), std::min(packet.size(), sizeof header));
+  if (header.magic != magic) return GreetingFault::malformed;
+  if (header.version != protocol_version) return GreetingFault::other_version;
+  if (packet.size() < sizeof header) return GreetingFault::malformed;
+  if (header.pointer_size != sizeof(void*)) return GreetingFault::other_version;
+
+  const Bytes private_data = packet.subspan(sizeof header);
+  if (header.step < Greeting::Step::request || header.step > Greeting::Step::ready ||
+      header.private_data_size != private_data.size() || private_data.size() > max_private_data) {
+    return GreetingFault::malformed;
+  }
+  return Greeting{header.step, header.reads_in, header.reads_out, private_data};
+}
+
+}  // namespace dapl::shm

@@ -1,0 +1,53 @@
+// The packets that set a connection up:
+//
+//   connector               acceptor
+//   request           ->
+//                     <-    accept, with the shared file; or reject
+//   ready             ->
+//
+// After these, any packet is a doorbell.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <variant>
+
+#include "dapl/provider/connection.hpp"
+
+namespace dapl::shm {
+
+/// Covers the handshake and the shared memory. The two ends must have the same.
+inline constexpr std::uint16_t protocol_version = 1;
+inline constexpr std::size_t max_private_data = 512;
+
+struct Greeting {
+  enum class Step : std::uint8_t { request = 1, accept, reject, ready };
+
+  Step step;
+  std::uint32_t reads_in = 0, reads_out = 0;
+  Bytes private_data;
+};
+
+enum class GreetingFault : std::uint8_t { malformed, other_version };
+
+/// A clause for the log.
+const char* describe(GreetingFault fault) noexcept;
+
+struct Packet {
+  static constexpr std::size_t header_size = 20;
+
+  Bytes bytes() const noexcept { return {buffer.data(), size}; }
+
+  /// One byte to spare, so that a packet that was cut to fit is too long to be valid.
+  std::array<std::byte, header_size + max_private_data + 1> buffer;
+  std::size_t size = 0;
+};
+
+/// The private data must be at most max_private_data long.
+Packet encode(const Greeting& greeting) noexcept;
+
+/// A pure function. The private data points into `packet`.
+std::variant<Greeting, GreetingFault> decode_greeting(Bytes packet) noexcept;
+
+}  // namespace dapl::shm

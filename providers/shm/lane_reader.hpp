@@ -1,0 +1,91 @@
+// The end of a lane that puts fragments in their place.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "providers/shm/lane_writer.hpp"
+
+namespace dapl::shm {
+
+class LaneReader {
+ public:
+  LaneReader(const Lane& lane, Peer& peer) noexcept : lane_(lane), peer_(peer) {}
+
+  /// The label of the next cell, unless it is still that of the lap before.
+  std::optional<Label> peek() const noexcept {
+    const std::uint32_t number = state_.position.cells;
+    const auto label =
+        std::bit_cast<Label>(lane_.cell(number).label.load(std::memory_order_acquire));
+    if (static_cast<std::uint16_t>(label.lap + 1) == lane_.geometry.lap(number))
+      return std::nullopt;
+    return label;
+  }
+
+  // The short way for a small send.
+  bool is_bare(Label label) const noexcept {
+    return shm::is_bare(lane_.geometry, state_, label, Kind::send);
+  }
+  Bytes bare_payload(Label label) const noexcept { return {body(), label.size}; }
+  void consume_bare() noexcept {
+    ++state_.position.cells;
+    ++messages_;
+  }
+
+  /// Empty if the cell is corrupt.
+  std::optional<Fragment> read(Label label) const noexcept {
+    Subject subject;
+    std::memcpy(&subject, body(), sizeof subject);
+    return decode(lane_.geometry, state_, label, subject);
+  }
+
+  Bytes payload(const Fragment& fragment) const noexcept {
+    return {lane_.payload(state_.position.cells, fragment.place), fragment.label.size};
+  }
+
+  /// Copies a fragment to its place in `target`, which has room for the whole message. A loan takes
+  /// several calls, and fails if either side's memory is not mapped.
+  Advance deliver(const Fragment& fragment, std::span<const Segment> target) noexcept;
+
+  void consume(const Fragment& fragment) noexcept {
+    state_ = after(fragment);
+    if (fragment.last()) ++messages_;
+  }
+
+  /// Tells the writer what has been consumed.
+  void send_receipts() noexcept {
+    Receipts& receipts = lane_.control->receipts;
+    receipts.small.store(state_.position.small, std::memory_order_release);
+    receipts.bulk.store(state_.position.bulk, std::memory_order_release);
+    receipts.cells.store(state_.position.cells, std::memory_order_release);
+    receipts.messages.store(messages_, std::memory_order_release);
+    peer_.notify(on_progress);
+  }
+
+  /// Whether the writer has been asked to copy into this process, or into one region of it.
+  bool exposed() const noexcept { return errand_ == Errand::State::push; }
+  bool exposes(Key key) const noexcept { return exposed() && exposed_key_ == key; }
+
+ private:
+  const std::byte* body() const noexcept { return lane_.cell(state_.position.cells).body.data(); }
+
+  Advance fetch_loan(const Fragment& fragment, std::span<const Segment> target) noexcept;
+  Advance start_step(std::uint64_t source, Segment destination) noexcept;
+  Advance finish_errand(std::uint64_t source, Segment destination) noexcept;
+  Advance pull(std::uint64_t source, Segment destination) noexcept;
+  void ask(Errand::State errand, std::uint32_t offset, Segment destination) noexcept;
+
+  Lane lane_;
+  Peer& peer_;
+  ReaderState state_;
+  std::uint32_t messages_ = 0;
+
+  // Of the loan at the head of the lane.
+  std::uint32_t fetched_ = 0;
+  Errand::State errand_ = Errand::State::none;  // or push or stage, as asked
+  std::uint32_t errand_offset_ = 0, errand_size_ = 0;
+  Key exposed_key_ = 0;
+};
+
+}  // namespace dapl::shm

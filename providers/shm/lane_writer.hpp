@@ -1,0 +1,100 @@
+// The end of a lane that cuts messages into fragments.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "providers/shm/layout.hpp"
+#include "providers/shm/peer.hpp"
+
+namespace dapl::shm {
+
+/// How far a call got with a message or a fragment.
+enum class Advance : std::uint8_t { none, some, finished, failed };
+
+struct Message {
+  Kind kind;
+  std::uint8_t flags;
+  Subject subject;
+  std::span<const Segment> payload;
+};
+
+class LaneWriter {
+ public:
+  /// The reader is notified for `reason`.
+  LaneWriter(const Lane& lane, Peer& peer, Wake reason) noexcept
+      : lane_(lane), peer_(peer), reason_(reason) {}
+
+  /// Writes a send of at most max_bare bytes, between messages. False if no cell is known to be
+  /// free.
+  bool write_bare(std::uint8_t flags, Bytes payload) noexcept {
+    if (written_.cells - freed_.cells == lane_.geometry.cells) [[unlikely]] {
+      return false;
+    }
+    const std::uint32_t number = written_.cells++;
+    std::memcpy(lane_.cell(number).body.data(), payload.data(), payload.size());
+    publish(number, Kind::send, flags | Label::bare, static_cast<std::uint32_t>(payload.size()));
+    return true;
+  }
+
+  /// Writes as much of a message as there is room for. Call again, with the same message, until it
+  /// is finished. A large segment is not copied but lent: it must stay while lending() is true.
+  Advance write(const Message& message) noexcept;
+  bool mid_message() const noexcept { return offset_ != 0; }
+
+  /// Learns how far the reader has got. Receipts that cannot be true are ignored, for good.
+  void read_receipts() noexcept;
+  bool corrupt() const noexcept { return corrupt_; }
+  /// How many messages the reader has finished, as of the last read_receipts().
+  std::uint32_t delivered() const noexcept { return delivered_; }
+
+  bool lending() const noexcept { return loans_made_ != loans_returned_; }
+  std::uint32_t loans_made() const noexcept { return loans_made_; }
+  bool lends(Key key) noexcept;
+
+  /// Copies a part of a loan if the reader asks for that. True if it did.
+  bool run_errand() noexcept;
+  /// The lent memory is no longer this end's to read.
+  void abandon_loans() noexcept { abandoned_ = true; }
+
+ private:
+  struct Loan {
+    Segment memory;
+    std::uint32_t cell;
+  };
+  static constexpr std::uint32_t max_loans = 8;
+
+  void publish(std::uint32_t number, Kind kind, unsigned flags, std::uint32_t size) noexcept {
+    const Label label{lane_.geometry.lap(number), kind, static_cast<std::uint8_t>(flags), size};
+    lane_.cell(number).label.store(std::bit_cast<std::uint64_t>(label), std::memory_order_release);
+    peer_.notify(reason_);
+  }
+
+  bool write_fragment(const Message& message, std::uint32_t left) noexcept;
+  bool lend(const Message& message, Segment memory) noexcept;
+  /// Takes the next cell and room for `carried` bytes, and says where those go. Null if full.
+  std::byte* reserve(const Subject& subject, std::uint32_t carried) noexcept;
+  bool has_room_up_to(const Position& end) const noexcept;
+  const Loan* find_loan(std::uint32_t cell) const noexcept;
+
+  Lane lane_;
+  Peer& peer_;
+  Wake reason_;
+  Position written_, freed_;
+  std::uint32_t offset_ = 0;  // in the current message
+  std::uint32_t delivered_ = 0;
+  std::uint32_t loans_made_ = 0, loans_returned_ = 0;
+  bool corrupt_ = false;
+  bool abandoned_ = false;
+  std::array<Loan, max_loans> loans_{};
+};
+
+/// The rest of the segment in which byte `offset` of a list lies.
+inline Segment piece_at(std::span<const Segment> segments, std::uint32_t offset) noexcept {
+  const Segment* segment = segments.data();
+  for (; offset >= segment->length; ++segment) offset -= segment->length;
+  return {segment->address + offset, segment->length - offset, segment->key};
+}
+
+}  // namespace dapl::shm

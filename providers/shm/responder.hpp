@@ -1,0 +1,62 @@
+// Carries out the peer's requests, strictly one after another.
+#pragma once
+
+#include "providers/shm/lane_reader.hpp"
+#include "providers/shm/link.hpp"
+
+namespace dapl::shm {
+
+class Responder {
+ public:
+  /// What the request at the head of the lane waits for.
+  enum class Wait : std::uint8_t { nothing, receive, peer };
+
+  Responder(Link& link, const Lane& requests, const Lane& responses,
+            const soft::Requester& identity, bool serves_reads) noexcept
+      : link_(link),
+        requests_(requests, link.peer),
+        responses_(responses, link.peer, on_progress),
+        identity_(identity),
+        serves_reads_(serves_reads) {}
+
+  /// True if it got anywhere.
+  bool progress() noexcept { return requests_.peek() && wait_ != Wait::receive && serve(); }
+
+  Wait waits_for() const noexcept { return wait_; }
+  void receive_available() noexcept { wait_ = Wait::nothing; }
+  /// From now on reads and atomics are passed over: nobody would take the responses.
+  void peer_gone() noexcept { peer_gone_ = true; }
+
+  bool exposed() const noexcept { return responses_.lending() || requests_.exposed(); }
+  bool exposes(Key key) noexcept { return responses_.lends(key) || requests_.exposes(key); }
+  void abandon_loans() noexcept { responses_.abandon_loans(); }
+
+ private:
+  bool serve() noexcept;
+  Advance take_bare(Label label) noexcept;
+  Advance take(Label label) noexcept;
+  Advance take_send(const Fragment& fragment) noexcept;
+  Advance take_write(const Fragment& fragment) noexcept;
+  Advance take_read(const Subject& subject) noexcept;
+  Advance take_atomic(const Fragment& fragment) noexcept;
+
+  /// Null if the message must wait, or the connection has failed.
+  const Work* match(std::uint32_t length) noexcept;
+  Advance deliver(const Fragment& fragment, std::span<const Segment> target) noexcept;
+  Advance respond(const Segment& memory) noexcept;
+  Advance deny(soft::Denial denial) noexcept;
+
+  Link& link_;
+  Wait wait_ = Wait::nothing;
+  LaneReader requests_;
+  LaneWriter responses_;
+  soft::Requester identity_;
+  bool serves_reads_;
+  bool peer_gone_ = false;
+  /// The response to the read at the head of the lane is written, but still on loan.
+  bool responded_ = false;
+  /// What the atomic at the head of the lane found, while the response waits for room.
+  std::optional<std::uint64_t> old_value_;
+};
+
+}  // namespace dapl::shm

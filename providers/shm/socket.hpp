@@ -1,0 +1,58 @@
+// The one descriptor of a connection: it carries the handshake and the doorbells, and its closing
+// is the notice of the peer's end. No call here blocks or is a cancellation point.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "dapl/provider/descriptor.hpp"
+#include "providers/shm/handshake.hpp"
+
+namespace dapl::shm {
+
+/// The abstract Unix address of a qualifier, without its leading zero byte.
+std::string rendezvous_name(Qualifier qualifier);
+
+class Socket {
+ public:
+  enum class Received : std::uint8_t {
+    packet,
+    nothing,
+    closed,
+    file_lost,  // a packet came, but this process has no descriptor left for its file
+  };
+
+  Socket() noexcept = default;
+  /// Throws Error.
+  static Socket open(DAT_RETURN_SUBTYPE resource);
+
+  // These return 0 or an errno.
+  int listen(Qualifier qualifier) const;
+  int connect(Qualifier qualifier) const;
+  int send(const Greeting& greeting, int file = -1) const noexcept;
+
+  /// Empty, with errno set, if there is none to be had.
+  Socket accept() const noexcept;
+
+  /// A file that comes with the packet is discarded unless `file` is given.
+  Received receive(Packet& packet, Descriptor* file = nullptr) const noexcept;
+
+  void ring() const noexcept;
+  bool peer_closed() const noexcept;
+
+  /// The peer's process, or 0 if it is outside this pid namespace. Empty if it is another user's.
+  std::optional<pid_t> peer_of_same_user() const noexcept;
+
+  int get() const noexcept { return descriptor_.get(); }
+  explicit operator bool() const noexcept { return static_cast<bool>(descriptor_); }
+
+ private:
+  explicit Socket(Descriptor descriptor) noexcept : descriptor_(std::move(descriptor)) {}
+
+  Descriptor descriptor_;
+};
+
+}  // namespace dapl::shm

@@ -1,0 +1,73 @@
+#include "providers/shm/transport.hpp"
+
+#include <cstdlib>
+
+#include "dapl/provider/plugin.hpp"
+#include "providers/shm/connection.hpp"
+#include "providers/shm/listener.hpp"
+
+namespace dapl::shm {
+namespace {
+
+/// Memory that a peer may be copying to or from on its own.
+class Region final : public soft::Region {
+ public:
+  Region(Transport& transport, const RegionSpec& spec, std::uint64_t only_for)
+      : soft::Region(transport.keys(), spec, only_for), scheduler_(transport.scheduler()) {}
+
+  // Windows, and the regions of an IA that closes, go without being asked.
+  ~Region() override { scheduler_.withdraw(local_key(), max_wait_for_copy); }
+
+  bool quiesce() noexcept override {
+    return scheduler_.withdraw(local_key(), std::chrono::seconds(1));
+  }
+
+ private:
+  Scheduler& scheduler_;
+};
+
+/// For a sandbox that kills a process for a forbidden system call instead of failing the call.
+bool direct_copies_wanted() {
+  const char* setting = std::getenv("DAPL_SHM_DIRECT");
+  const std::string_view value = setting == nullptr ? "" : setting;
+  if (value.empty() || value == "1") return true;
+  if (value == "0") return false;
+  throw Error(dat::error(DAT_INVALID_PARAMETER), "DAPL_SHM_DIRECT is \"%s\"; it must be 0 or 1",
+              dat::escaped(value).c_str());
+}
+
+}  // namespace
+
+Transport::Transport(TransportHost& host, const Instance& /*instance*/)
+    : host_(host), copies_directly_(direct_copies_wanted()), scheduler_(host.reactor()) {}
+
+Capabilities Transport::capabilities() const {
+  Capabilities result = soft::capabilities("shm", "shm", Address::loopback());
+  result.max_connect_data = result.max_accept_data = result.max_reject_data = max_private_data;
+  result.polls_per_turn = tuning::polls_per_turn;
+  return result;
+}
+
+std::unique_ptr<dapl::Region> Transport::create_region(const RegionSpec& spec) {
+  return std::make_unique<Region>(*this, spec, 0);
+}
+
+std::unique_ptr<dapl::Region> Transport::create_window(dapl::Region& /*parent*/,
+                                                       const RegionSpec& spec,
+                                                       dapl::Connection* only_for) {
+  return std::make_unique<Region>(*this, spec, id_of(only_for));
+}
+
+std::unique_ptr<dapl::Listener> Transport::listen(ListenerHost& host,
+                                                  std::optional<Qualifier> qualifier) {
+  return std::make_unique<Listener>(host_, host, qualifier);
+}
+
+std::unique_ptr<dapl::Connection> Transport::create_connection(ConnectionHost& host,
+                                                               const ConnectionSpec& spec) {
+  return std::make_unique<Connection>(*this, host, spec);
+}
+
+}  // namespace dapl::shm
+
+DAPL_PROVIDER(dapl::shm::Transport)
