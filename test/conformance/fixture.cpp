@@ -101,6 +101,17 @@ DAT_RETURN post_software_event(DAT_EVD_HANDLE evd, void* pointer) {
   return dat_evd_post_se(evd, &event);
 }
 
+void complete(const Endpoint& endpoint, DAT_PZ_HANDLE pz, Where where) {
+  constexpr DAT_EP_PARAM_MASK fields = DAT_EP_FIELD_PZ_HANDLE | DAT_EP_FIELD_RECV_EVD_HANDLE |
+                                       DAT_EP_FIELD_REQUEST_EVD_HANDLE |
+                                       DAT_EP_FIELD_CONNECT_EVD_HANDLE;
+  const DAT_EP_PARAM param{.pz_handle = pz,
+                           .recv_evd_handle = endpoint.recv_evd,
+                           .request_evd_handle = endpoint.request_evd,
+                           .connect_evd_handle = endpoint.connect_evd};
+  must(dat_ep_modify(endpoint.handle, fields, &param), where);
+}
+
 Address unused_address(Adapter& adapter) {
   const Listener listener = adapter.listen();
   must(dat_psp_free(listener.psp));

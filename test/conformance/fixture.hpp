@@ -51,6 +51,9 @@ DAT_CR_PARAM query_request(DAT_CR_HANDLE request, Where where = {});
 DAT_EVD_PARAM query_evd(DAT_EVD_HANDLE evd, Where where = {});
 DAT_RETURN post_software_event(DAT_EVD_HANDLE evd, void* pointer = nullptr);
 
+/// Gives an endpoint that the provider made its PZ, and the EVDs that `endpoint` names.
+void complete(const Endpoint& endpoint, DAT_PZ_HANDLE pz, Where where = {});
+
 /// An address of the adapter on which nothing listens.
 Address unused_address(Adapter& adapter);
 /// The address with its qualifier as its port, as the "common" calls take it.

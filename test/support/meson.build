@@ -2,6 +2,7 @@
 test_support = static_library(
   'test-support',
   'adapter.cpp',
+  'background.cpp',
   'buffer.cpp',
   'child.cpp',
   'codes.cpp',
@@ -10,6 +11,7 @@ test_support = static_library(
   'events.cpp',
   'network.cpp',
   'seccomp.cpp',
+  'threads.cpp',
   include_directories: source_root,
   dependencies: [dat2_dep, dl, threads],
 )

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 #include <optional>
+#include <string_view>
 
 #include "test/support/child.hpp"
 
@@ -25,6 +26,17 @@ struct Message {
   std::array<char, 2048> text{};
 };
 
+/// A failure's text without GoogleTest's boilerplate.
+std::string plain(std::string text) {
+  for (const std::string_view noise :
+       {"C++ exception with description \"", "\" thrown in the test body.", "Google Test trace:\n",
+        "../test/conformance/"}) {
+    for (auto at = text.find(noise); at != std::string::npos; at = text.find(noise, at))
+      text.erase(at, noise.size());
+  }
+  return text;
+}
+
 class Forwarder : public testing::EmptyTestEventListener {
  public:
   explicit Forwarder(const Channel& channel) : channel_(channel) {}
@@ -35,7 +47,7 @@ class Forwarder : public testing::EmptyTestEventListener {
 
   void OnTestPartResult(const testing::TestPartResult& part) override {
     if (part.skipped()) tell(Message::Kind::skip, part.message());
-    if (part.failed()) tell(Message::Kind::failure, place_of(part) + part.message());
+    if (part.failed()) tell(Message::Kind::failure, plain(place_of(part) + part.message()));
   }
 
   void OnTestEnd(const testing::TestInfo& /*test*/) override { tell(Message::Kind::ended, ""); }
