@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "dapl/provider/error.hpp"
+#include "dapl/threads.hpp"
 #include "dapl/timespec.hpp"
 
 namespace dapl {
@@ -72,6 +73,7 @@ bool Reactor::turn() noexcept {
   const long count =
       syscall(SYS_epoll_pwait, epoll_.get(), events.data(), events.size(), 0, nullptr, 0);
   if (count <= 0) return false;
+  const CancelState no_cancel;
   batch_ = std::span(events).first(static_cast<std::size_t>(count));
   while (!batch_.empty()) {
     const epoll_event event = batch_.front();

@@ -1,0 +1,48 @@
+// The edge of the core: where exceptions become DAT codes, and how the tables are filled.
+#pragma once
+
+#include "dapl/adapter.hpp"
+#include "dapl/threads.hpp"
+#include "dat/base/native.hpp"
+
+namespace dapl::api {
+
+/// The code for the exception in flight, which becomes the thread's last failure.
+[[gnu::cold]] DAT_RETURN report_exception() noexcept;
+
+namespace detail {
+
+template <auto call, class Signature = decltype(call)>
+struct Entry;
+
+template <auto call, class... Arguments>
+struct Entry<call, DAT_RETURN (*)(Arguments...)> {
+  static DAT_RETURN guarded(Arguments... arguments) noexcept {
+    const CancelState no_cancel;
+    try {
+      return call(arguments...);
+    } catch (...) {
+      return report_exception();
+    }
+  }
+};
+
+}  // namespace detail
+
+/// `call` as a table's slot. Only the few calls that throw nothing go in a table without this: the
+/// fast paths, and the waits, through which a cancelled thread has to unwind.
+template <auto call>
+inline constexpr auto entry = &detail::Entry<call>::guarded;
+
+// Each file of this folder puts its own calls in the tables.
+void install_ia_calls(DAT_PROVIDER& table, dat::NativeCalls& native);
+void install_event_calls(DAT_PROVIDER& table, dat::NativeCalls& native);
+void install_endpoint_calls(DAT_PROVIDER& table);
+void install_connection_calls(DAT_PROVIDER& table);
+void install_transfer_calls(DAT_PROVIDER& table);
+void install_memory_calls(DAT_PROVIDER& table, dat::NativeCalls& native);
+void install_binding_calls(DAT_PROVIDER& table, dat::NativeCalls& native);
+void install_srq_calls(DAT_PROVIDER& table);
+void install_extension_calls(DAT_PROVIDER& table);
+
+}  // namespace dapl::api

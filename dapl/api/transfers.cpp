@@ -1,0 +1,130 @@
+// Posting to an endpoint. The three most common posts first try Endpoint::prepare_simple, and leave
+// everything else, errors included, to a second function that is out of line.
+
+#include "dapl/api/transfers.hpp"
+
+#include "dapl/api/checks.hpp"
+#include "dapl/api/entry.hpp"
+
+namespace dapl::api {
+namespace {
+
+/// For a post that the simple path declined; it still has the lock.
+template <class Post>
+[[gnu::noinline]] DAT_RETURN post_checked(Post post) noexcept {
+  try {
+    return post();
+  } catch (...) {
+    return report_exception();
+  }
+}
+
+DAT_RETURN ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                        DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) noexcept {
+  const Locked<Endpoint> locked(handle);
+  if (!locked) return stale<Endpoint>();
+  Endpoint& endpoint = *locked;
+  if (const Work* work = endpoint.prepare_simple<Operation::send>({count, triplets}, cookie, flags))
+      [[likely]] {
+    endpoint.start_request(*work);
+    return DAT_SUCCESS;
+  }
+  return post_checked([=, &endpoint] {
+    return endpoint.post_request({.cookie = cookie.as_64, .operation = Operation::send},
+                                 {count, triplets}, flags, DAT_INVALID_ARG5);
+  });
+}
+
+DAT_RETURN ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                        DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) noexcept {
+  const Locked<Endpoint> locked(handle);
+  if (!locked) return stale<Endpoint>();
+  Endpoint& endpoint = *locked;
+  if (const Work* work = endpoint.prepare_simple<Operation::receive>({count, triplets}, cookie,
+                                                                     flags)) [[likely]] {
+    endpoint.start_receive(*work);
+    return DAT_SUCCESS;
+  }
+  return post_checked([=, &endpoint] {
+    return endpoint.post_receive({count, triplets}, cookie, flags);
+  });
+}
+
+DAT_RETURN ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                              DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
+                              DAT_COMPLETION_FLAGS flags) noexcept {
+  const Locked<Endpoint> locked(handle);
+  if (!locked) return stale<Endpoint>();
+  Endpoint& endpoint = *locked;
+  Work* work = endpoint.prepare_simple<Operation::write>({count, triplets}, cookie, flags);
+  if (work != nullptr && remote != nullptr && work->length <= remote->segment_length) [[likely]] {
+    work->remote_address = remote->virtual_address;
+    work->remote_key = remote->rmr_context;
+    endpoint.start_request(*work);
+    return DAT_SUCCESS;
+  }
+  return post_checked([=, &endpoint] {
+    return post_rdma(endpoint, {.cookie = cookie.as_64, .operation = Operation::write},
+                     {count, triplets}, remote, DAT_INVALID_ARG5, flags, DAT_INVALID_ARG6);
+  });
+}
+
+DAT_RETURN ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                             DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
+                             DAT_COMPLETION_FLAGS flags) {
+  const Locked<Endpoint> endpoint(handle);
+  if (!endpoint) return stale<Endpoint>();
+  return post_rdma(*endpoint, {.cookie = cookie.as_64, .operation = Operation::read},
+                   {count, triplets}, remote, DAT_INVALID_ARG5, flags, DAT_INVALID_ARG6);
+}
+
+DAT_RETURN ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count,
+                                        DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                                        DAT_COMPLETION_FLAGS flags, DAT_BOOLEAN invalidate,
+                                        DAT_RMR_CONTEXT key) {
+  const Locked<Endpoint> endpoint(handle);
+  if (!endpoint) return stale<Endpoint>();
+  const Operation operation =
+      invalidate != DAT_FALSE ? Operation::send_invalidate : Operation::send;
+  return endpoint->post_request({.cookie = cookie.as_64, .operation = operation, .remote_key = key},
+                                {count, triplets}, flags, DAT_INVALID_ARG5);
+}
+
+DAT_RETURN ep_post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET* sink,
+                                    DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
+                                    DAT_COMPLETION_FLAGS flags) {
+  const Locked<Endpoint> endpoint(handle);
+  if (!endpoint) return stale<Endpoint>();
+  if (sink == nullptr) return bad_argument(DAT_INVALID_ARG2, "the local triplet is null");
+  if (const DAT_RETURN refusal = endpoint->check(Input::post_request)) return refusal;
+  const DAT_LMR_TRIPLET local = local_triplet_for(endpoint->adapter(), *sink);
+  return post_rdma(*endpoint, {.cookie = cookie.as_64, .operation = Operation::read}, {1, &local},
+                   remote, DAT_INVALID_ARG4, flags, DAT_INVALID_ARG5);
+}
+
+}  // namespace
+
+DAT_RETURN post_rdma(Endpoint& endpoint, Work work, Scatter scatter, const DAT_RMR_TRIPLET* remote,
+                     DAT_RETURN_SUBTYPE remote_argument, DAT_COMPLETION_FLAGS flags,
+                     DAT_RETURN_SUBTYPE flags_argument) {
+  // With no local segments nothing moves, and consumers then leave the remote triplet out.
+  if (scatter.count == 0 && remote == nullptr) {
+    return endpoint.post_request(work, scatter, flags, flags_argument);
+  }
+  if (remote == nullptr) return bad_argument(remote_argument, "the remote triplet is null");
+  work.remote_address = remote->virtual_address;
+  work.remote_key = remote->rmr_context;
+  return endpoint.post_request(work, scatter, flags, flags_argument,
+                               scatter.count == 0 ? 0 : remote->segment_length);
+}
+
+void install_transfer_calls(DAT_PROVIDER& table) {
+  table.ep_post_send_func = ep_post_send;
+  table.ep_post_recv_func = ep_post_recv;
+  table.ep_post_rdma_write_func = ep_post_rdma_write;
+  table.ep_post_rdma_read_func = entry<ep_post_rdma_read>;
+  table.ep_post_send_with_invalidate_func = entry<ep_post_send_with_invalidate>;
+  table.ep_post_rdma_read_to_rmr_func = entry<ep_post_rdma_read_to_rmr>;
+}
+
+}  // namespace dapl::api

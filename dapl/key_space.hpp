@@ -1,0 +1,96 @@
+// From the consumer's triplets to checked segments.
+#pragma once
+
+#include <dat2/udat.h>
+
+#include <array>
+#include <cstdint>
+#include <memory_resource>
+#include <span>
+
+#include "dapl/provider/key_table.hpp"
+#include "dapl/provider/work.hpp"
+
+namespace dapl {
+
+class Binding;
+class Lmr;
+class Pz;
+
+/// What a local key stands for.
+struct Extent {
+  /// Null if it serves every PZ.
+  const Pz* pz;
+  /// The first address as the consumer writes it: 0 if zero-based.
+  std::uint64_t start;
+  std::uint64_t length;
+  /// The first address in this process.
+  std::uint64_t base;
+  bool writable;
+  Lmr* lmr;
+
+  bool contains(std::uint64_t address, std::uint64_t count) const noexcept {
+    const std::uint64_t offset = address - start;
+    return offset <= length && count <= length - offset;
+  }
+  std::uint64_t translate(std::uint64_t address) const noexcept { return address - start + base; }
+};
+
+enum class Direction : std::uint8_t { source, sink };
+
+/// A list of segments as the consumer passed it, unchecked.
+struct Scatter {
+  DAT_COUNT count;
+  const DAT_LMR_TRIPLET* triplets;
+};
+
+/// The keys of one IA, and the storage of segment lists that are too long for their Work.
+class KeySpace {
+ public:
+  KeySpace();
+
+  KeyTable<Extent>& extents() noexcept { return extents_; }
+  KeyTable<Binding>& bindings() noexcept { return bindings_; }
+
+  /// The usual case of resolve(), inline and with nothing to say on failure.
+  bool resolve_one(const DAT_LMR_TRIPLET& triplet, const Pz* pz, Direction direction,
+                   Segment& segment) const noexcept {
+    const Extent* extent = extents_.find(triplet.lmr_context);
+    if (extent == nullptr || extent->pz != pz ||
+        !extent->contains(triplet.virtual_address, triplet.segment_length) ||
+        (direction == Direction::sink && !extent->writable)) {
+      return false;
+    }
+    segment = {extent->translate(triplet.virtual_address), triplet.segment_length,
+               triplet.lmr_context};
+    return true;
+  }
+
+  /// The non-empty segments of a list, checked.
+  struct Resolved {
+    std::array<Segment, max_rdma_segments> segments;
+    std::size_t count = 0;
+    std::uint64_t length = 0;
+
+    void truncate(std::uint64_t new_length) noexcept;
+  };
+
+  /// Errors are numbered as for dat_ep_post_send. `limit_name` is the attribute that set the limit.
+  DAT_RETURN resolve(const char* label, Scatter scatter, DAT_COUNT limit, const char* limit_name,
+                     const Pz* pz, Direction direction, Resolved& resolved) const noexcept;
+
+  /// Gives `work` its segments and length. Allocates only when more are in flight than ever before.
+  void store(const Resolved& resolved, Work& work);
+  void release(const Work& work) noexcept {
+    if (work.segment_count > 1) [[unlikely]] {
+      lists_.deallocate(work.many_segments, work.segment_count * sizeof(Segment), alignof(Segment));
+    }
+  }
+
+ private:
+  KeyTable<Extent> extents_;
+  KeyTable<Binding> bindings_;
+  std::pmr::unsynchronized_pool_resource lists_;
+};
+
+}  // namespace dapl
