@@ -27,8 +27,8 @@ DAT_RETURN dat_registry_list_providers(DAT_COUNT room, DAT_COUNT* count,
 }
 
 DAT_RETURN dat_strerror(DAT_RETURN code, const char** type_name, const char** subtype_name) {
-  DAT_RETURN subtype = DAT_GET_SUBTYPE(code);
-  if (this_front.api == udapl_1_2) subtype = subtype_from_1_2(subtype);
+  const DAT_RETURN subtype =
+      DAT_GET_SUBTYPE(this_front.api == udapl_1_2 ? code_from_1_2(code) : code);
   const char* const major = name_of(static_cast<DAT_RETURN_TYPE>(DAT_GET_TYPE(code)));
   const char* const minor =
       subtype == DAT_NO_SUBTYPE ? "" : name_of(static_cast<DAT_RETURN_SUBTYPE>(subtype));

@@ -4,9 +4,9 @@
 // naming that library's API. The libraries export the same names, so none of them calls one.
 #pragma once
 
+#include "dat/base/codes_1_2.hpp"
 #include "dat/base/diagnostics.hpp"
 #include "dat/base/handle_arena.hpp"
-#include "dat/front/codes_1_2.hpp"
 #include "dat/registry/foreign_handles.hpp"
 #include "dat/registry/registry.hpp"
 

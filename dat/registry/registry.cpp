@@ -4,6 +4,7 @@
 #include <cstring>
 #include <span>
 
+#include "dat/base/codes_1_2.hpp"
 #include "dat/base/diagnostics.hpp"
 #include "dat/base/names.hpp"
 #include "dat/registry/catalog.hpp"
@@ -97,8 +98,8 @@ DAT_RETURN open_with(const Front& front, const Request& request, DAT_IA_HANDLE* 
     return fail(not_supported(), "cannot open \"%s\": kDAPL needs a provider built on Dapple",
                 name.c_str());
   }
-  const DAT_RETURN code = open(table, lease->entry.name.data());
-  if (code != DAT_SUCCESS) {
+  if (DAT_RETURN code = open(table, lease->entry.name.data()); code != DAT_SUCCESS) {
+    if (front.api == udapl_1_2) code = code_from_1_2(code);
     return fail(code, "cannot open \"%s\": its provider answered %s", name.c_str(),
                 name_of(static_cast<DAT_RETURN_TYPE>(DAT_GET_TYPE(code))));
   }

@@ -3,6 +3,8 @@
 
 #include <dat2/udat.h>
 
+#include <algorithm>
+
 namespace dat {
 
 constexpr DAT_RETURN code_to_1_2(DAT_RETURN code) {
@@ -16,10 +18,11 @@ constexpr DAT_RETURN code_to_1_2(DAT_RETURN code) {
   return code - (subtype < DAT_INVALID_STATE_SRQ_SHUTDOWN ? 1 : 2);
 }
 
-constexpr DAT_RETURN subtype_from_1_2(DAT_RETURN subtype) {
+constexpr DAT_RETURN code_from_1_2(DAT_RETURN code) {
+  DAT_RETURN subtype = DAT_GET_SUBTYPE(code);
   if (subtype >= DAT_INVALID_HANDLE_CSP) ++subtype;
   if (subtype >= DAT_INVALID_STATE_SRQ_SHUTDOWN) ++subtype;
-  return subtype;
+  return code - DAT_GET_SUBTYPE(code) + std::min<DAT_RETURN>(subtype, DAT_SUBTYPE_MASK);
 }
 
 }  // namespace dat
