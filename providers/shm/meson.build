@@ -23,7 +23,6 @@ shm_plugin = shared_library(
   'scheduler.cpp',
   'transport.cpp',
   dependencies: [soft_dep, shm_wire_dep],
-  override_options: ['b_lundef=false'],  # until the core defines add_provider
   kwargs: plugin_options,
 )
 plugins += shm_plugin
