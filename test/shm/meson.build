@@ -1,0 +1,9 @@
+shm_test = executable(
+  'shm-test',
+  'format_test.cpp',
+  'mock_peer.cpp',
+  'mock_peer_test.cpp',
+  'process_test.cpp',
+  dependencies: [gtest_dep, test_support_dep, shm_wire_dep],
+)
+test('shm', shm_test, suite: 'host', depends: plugins, timeout: 300)

@@ -1,0 +1,236 @@
+// The provider against a peer that is broken, of another version, or caught at an awkward moment.
+#include "test/shm/mock_peer.hpp"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <thread>
+#include <vector>
+
+#include "test/support/child.hpp"
+#include "test/support/connection.hpp"
+
+namespace dapl::shm {
+namespace {
+
+using support::Buffer;
+using support::Endpoint;
+using support::next_completion;
+using support::next_ending;
+using support::next_event;
+using support::next_success;
+
+constexpr std::uint32_t large = 1 << 20;
+
+class AgainstMock : public testing::Test {
+ protected:
+  Qualifier qualifier() const { return listener.address.qualifier; }
+
+  MockPeer connected_mock() {
+    MockPeer mock(qualifier());
+    support::must(dat_cr_accept(support::next_request(listener.evd), endpoint.handle, 0, nullptr));
+    mock.finish_handshake();
+    support::await_established(endpoint);
+    return mock;
+  }
+
+  /// A real connection through the same listener and IA.
+  void expect_service() {
+    const Endpoint client = adapter.endpoint();
+    const Endpoint server = adapter.endpoint();
+    const Buffer out = adapter.buffer(100);
+    const Buffer in = adapter.buffer(100);
+    support::start_connect(client, listener.address);
+    support::accept(server, listener);
+    support::await_established(client);
+    out.fill(1);
+    server.recv(in);
+    client.send(out);
+    next_success(server.recv_evd);
+    EXPECT_TRUE(in.holds(1));
+  }
+
+  void expect_only_this_connection_breaks() {
+    EXPECT_EQ(next_ending(endpoint.connect_evd), DAT_CONNECTION_EVENT_BROKEN);
+    expect_service();
+  }
+
+  /// Has `endpoint` connect to a mock listener, and returns the socket that it is to answer on.
+  Socket take_request() {
+    const Qualifier mocks = qualifier() + (Qualifier{1} << 40);
+    const Socket listening = Socket::open(DAT_RESOURCE_DEVICE);
+    EXPECT_EQ(listening.listen(mocks), 0);
+    support::start_connect(endpoint, adapter.address(mocks));
+    Socket socket = listening.accept();
+    Packet request;
+    await_packet(socket, request);
+    return socket;
+  }
+
+  support::Adapter adapter{"shm"};
+  support::Listener listener = adapter.listen();
+  Endpoint endpoint = adapter.endpoint();
+};
+
+void send_as_next_version(const Socket& socket, Greeting::Step step) {
+  Packet packet = encode({step});
+  packet.buffer[4] = std::byte{protocol_version + 1};
+  send(socket.get(), packet.buffer.data(), packet.size, 0);
+}
+
+TEST_F(AgainstMock, GarbageForARequestIsDropped) {
+  const Socket garbage = dial(qualifier());
+  garbage.ring();
+  EXPECT_TRUE(is_closed_by_peer(garbage));
+  const Socket out_of_turn = dial(qualifier());
+  out_of_turn.send({Greeting::Step::ready});
+  EXPECT_TRUE(is_closed_by_peer(out_of_turn));
+  support::must_be_empty(listener.evd);
+  expect_service();
+}
+
+TEST_F(AgainstMock, ARequesterOfAnotherVersionLearnsOurs) {
+  const Socket socket = dial(qualifier());
+  send_as_next_version(socket, Greeting::Step::request);
+  Packet answer;
+  ASSERT_EQ(await_packet(socket, answer), Socket::Received::packet);
+  EXPECT_EQ(std::get<Greeting>(decode_greeting(answer.bytes())).step, Greeting::Step::reject);
+  support::must_be_empty(listener.evd);
+}
+
+TEST_F(AgainstMock, AListenerOfAnotherVersionIsNoPeersRejection) {
+  const Socket socket = take_request();
+  send_as_next_version(socket, Greeting::Step::reject);
+  next_event(endpoint.connect_evd, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+}
+
+TEST_F(AgainstMock, MemoryThatCouldShrinkIsRefused) {
+  const Socket socket = take_request();
+  const support::Descriptor unsealed(memfd_create("unsealed", MFD_CLOEXEC));
+  ASSERT_EQ(ftruncate(unsealed.get(), sizeof(Shared)), 0);
+  socket.send({Greeting::Step::accept}, unsealed.get());
+  next_event(endpoint.connect_evd, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+}
+
+TEST_F(AgainstMock, SilentCallersAreBoundedAndStarveNobody) {
+  std::vector<Socket> silent(200);
+  for (Socket& socket : silent) socket = dial(qualifier());
+  expect_service();
+  for (std::size_t oldest = 0; oldest < silent.size() - 128; ++oldest) {
+    ASSERT_TRUE(silent[oldest].peer_closed()) << oldest;
+  }
+}
+
+TEST_F(AgainstMock, AcceptFailsIfTheRequesterHasLeft) {
+  std::optional<MockPeer> mock(qualifier());
+  DAT_CR_HANDLE request = support::next_request(listener.evd);
+  mock.reset();
+  ASSERT_EQ(dat_cr_accept(request, endpoint.handle, 0, nullptr), DAT_SUCCESS);
+  next_event(endpoint.connect_evd, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+}
+
+TEST_F(AgainstMock, ACorruptCellBreaksOnlyItsConnection) {
+  MockPeer mock = connected_mock();
+  const Buffer in = adapter.buffer(256);
+  endpoint.recv(in);
+  endpoint.recv(in);
+  mock.write(Kind::send, Label::bare, 0);
+  mock.write(Kind::send, Label::bare, 200);
+  next_success(endpoint.recv_evd);
+  next_completion(endpoint.recv_evd, DAT_DTO_ERR_FLUSHED);
+  EXPECT_TRUE(in.is_zero());
+  expect_only_this_connection_breaks();
+}
+
+TEST_F(AgainstMock, ImpossibleReceiptsBreakOnlyTheirConnection) {
+  const MockPeer mock = connected_mock();
+  endpoint.write(adapter.buffer(8), {.segment_length = 8});
+  mock.theirs().requests.receipts.cells = 2;
+  mock.ring();
+  next_completion(endpoint.request_evd, DAT_DTO_ERR_FLUSHED);
+  expect_only_this_connection_breaks();
+}
+
+TEST_F(AgainstMock, AnErrandOutsideTheLoanBreaksOnlyItsConnection) {
+  const MockPeer mock = connected_mock();
+  endpoint.send(adapter.buffer(large));
+  Errand& errand = mock.theirs().requests.errand;
+  errand.offset = large - 100;
+  errand.size = 4096;
+  errand.state = Errand::State::stage;
+  mock.ring();
+  next_completion(endpoint.request_evd, DAT_DTO_ERR_FLUSHED);
+  expect_only_this_connection_breaks();
+}
+
+TEST_F(AgainstMock, ALoanOfUnmappedMemoryBreaksOnlyItsConnection) {
+  MockPeer mock = connected_mock();
+  endpoint.recv(adapter.buffer(large));
+  mock.write(Kind::send, Label::lent, large - 16, {.length = large}, 4096);
+  next_completion(endpoint.recv_evd, DAT_DTO_ERR_FLUSHED);
+  expect_only_this_connection_breaks();
+}
+
+TEST_F(AgainstMock, LmrFreeWaitsForARunningCopy) {
+  const MockPeer mock = connected_mock();
+  const Buffer lent = adapter.buffer(large);
+  const Buffer unrelated = adapter.buffer(8);
+  endpoint.send(lent);
+  mock.ours().claim.held = 1;
+
+  EXPECT_EQ(dat_lmr_free(unrelated.lmr), DAT_SUCCESS);
+  EXPECT_EQ(mock.ours().claim.revoked, 0U);
+  // The connection's end waits for the copy too, so it must end meanwhile.
+  std::thread copier([&] {
+    support::eventually([&] { return mock.ours().claim.revoked != 0; });
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    mock.ours().claim.held = 0;
+  });
+  const DAT_RETURN code = dat_lmr_free(lent.lmr);
+  EXPECT_TRUE(mock.ours().claim.held == 0 || code != DAT_SUCCESS);
+  copier.join();
+  EXPECT_NE(next_completion(endpoint.request_evd).status, DAT_DTO_SUCCESS);
+  expect_only_this_connection_breaks();
+}
+
+TEST_F(AgainstMock, LmrFreeIsRefusedWhileACopyDoesNotEnd) {
+  const MockPeer mock = connected_mock();
+  const Buffer lent = adapter.buffer(large);
+  endpoint.send(lent);
+  mock.ours().claim.held = 1;
+  EXPECT_EQ(dat_lmr_free(lent.lmr), support::bad_state(DAT_INVALID_STATE_LMR_IN_USE));
+  mock.ours().claim.held = 0;
+  EXPECT_EQ(dat_lmr_free(lent.lmr), DAT_SUCCESS);
+}
+
+TEST(AgainstStoppedMock, AClaimIsCancelledRatherThanAwaited) {
+  support::Child child([](const support::Channel& channel) {
+    MockPeer mock(channel.receive<Qualifier>());
+    mock.finish_handshake();
+    mock.ours().claim.length = large / 2;
+    mock.ours().claim.held = 1;
+    channel.notify();
+    channel.await();
+    channel.send(mock.ours().claim.length.load());
+  });
+  support::Adapter adapter("shm");
+  const support::Listener listener = adapter.listen();
+  const Endpoint endpoint = adapter.endpoint();
+  const Buffer lent = adapter.buffer(large);
+  child.channel().send(listener.address.qualifier);
+  support::accept(endpoint, listener);
+  child.channel().await();
+  child.stop();
+
+  endpoint.send(lent);
+  EXPECT_EQ(dat_lmr_free(lent.lmr), DAT_SUCCESS);
+  next_completion(endpoint.request_evd, DAT_DTO_ERR_LOCAL_PROTECTION);
+  child.resume();
+  child.channel().notify();
+  EXPECT_EQ(child.channel().receive<std::size_t>(), 0U) << "what the kernel would still copy";
+  child.join();
+}
+
+}  // namespace
+}  // namespace dapl::shm
