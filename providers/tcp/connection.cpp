@@ -45,6 +45,7 @@ Connection::Connection(Transport& transport, ConnectionHost& host,
 
 Connection::~Connection() {
   if (peer_present_) flush();
+  phase_ = Phase::ended;
   transport_.cool(*this);
   watch_.stop();
   if (peer_present_) transport_.closer().close(std::move(socket_), outbound_.last_words());
@@ -95,7 +96,7 @@ void Connection::on_ready(std::uint32_t events) noexcept {
   if ((events & ~EPOLLOUT) != 0) {
     if (stall_ != Stall::none) {
       on_ready_while_stalled(events);
-    } else if (receive() && phase_ == Phase::open) {
+    } else if (receive() && phase_ == Phase::open && stall_ == Stall::none) {
       transport_.heat(*this);
     }
   }
@@ -165,6 +166,8 @@ void Connection::consume_input() noexcept {
   if (stop == Inbound::Stop::terminated) return end(Outcome::broken, {});
   if (stop == Inbound::Stop::stalled) {
     if (stall_ == Stall::none) stall_ = Stall::fresh;
+    // Only the reactor can now tell of the peer's end.
+    transport_.cool(*this);
   } else if (std::exchange(stall_, Stall::none) > Stall::fresh) {
     stall_timer_.stop();
     update_watch();
@@ -232,9 +235,14 @@ void Connection::end_of_input(int error) noexcept {
   }
 }
 
+void Connection::set_polled(bool polled) noexcept {
+  if (std::exchange(polled_, polled) != polled) update_watch();
+}
+
 void Connection::update_watch() noexcept {
   // A hang-up cannot be masked, so the last call goes unwatched.
   if (phase_ == Phase::ended || stall_ == Stall::last_call) return watch_.stop();
+  if (polled_ && !wants_to_write_) return watch_.stop();
   std::uint32_t events = stall_ == Stall::backed_up ? EPOLLRDHUP : EPOLLIN;
   if (wants_to_write_) events |= EPOLLOUT;
   try {

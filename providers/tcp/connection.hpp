@@ -40,6 +40,9 @@ class Connection final : public soft::Connection, public AllHook, public Deferre
   /// Writes a bounded amount of what can go, and leaves the rest to the reactor.
   void flush() noexcept;
 
+  /// While set, receive() is called unasked, so the reactor need not watch for input.
+  void set_polled(bool polled) noexcept;
+
   /// Whether closing the socket now could lose a completed send.
   bool has_undelivered() const noexcept { return socket_ && socket_.undelivered() != 0; }
 
@@ -92,6 +95,7 @@ class Connection final : public soft::Connection, public AllHook, public Deferre
   Stall stall_ = Stall::none;
   /// Output is waiting for the socket, or for its turn.
   bool wants_to_write_ = false;
+  bool polled_ = false;
   /// False if there is no stream to close in good order, or no longer a peer to see it.
   bool peer_present_ = false;
   std::uint8_t nudges_left_ = 0;

@@ -43,7 +43,7 @@ void Connection::connect(const ConnectSpec& spec) {
                 peer_.text().c_str(), own.text().c_str());
   }
   unwritten_request_ = make_request(depths_, transport_.settings().crc, spec.private_data).encode();
-  Socket socket = Socket::open(own.family());
+  Socket socket = Socket::open(own);
   if (!socket) throw Error::from_errno(errno, DAT_RESOURCE_TEP, "cannot open a socket");
 
   int error = socket.bind_source(own);

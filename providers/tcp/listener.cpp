@@ -30,7 +30,7 @@ Socket listen_on(const Address& address, std::optional<Qualifier> qualifier) {
   if (qualifier && port == 0) {
     throw Error(DAT_CONN_QUAL_IN_USE, "qualifier 0 is no TCP port; use dat_psp_create_any");
   }
-  Socket socket = Socket::open(address.family());
+  Socket socket = Socket::open(address);
   if (!socket) throw Error::from_errno(errno, DAT_RESOURCE_DEVICE, "cannot open a socket");
   const int error = socket.listen(address.with_port(port));
   if (error == EACCES) {

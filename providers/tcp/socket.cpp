@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <string_view>
 
 namespace dapl::tcp {
 namespace {
@@ -26,13 +27,19 @@ tcp_info info_of(int socket) noexcept {
 
 }  // namespace
 
-// An accepted socket inherits both options from its listener.
-Socket Socket::open(sa_family_t family) noexcept {
+// An accepted socket inherits these options from its listener.
+Socket Socket::open(const Address& own) noexcept {
+  const int family = own.family();
   Socket opened(Descriptor::open([=] { return socket(family, SOCK_STREAM | socket_flags, 0); }));
   if (!opened) return opened;
   opened.set(IPPROTO_TCP, TCP_NODELAY, 1);
   // On outgoing sockets too: only then can a listener share a port with one, or its TIME_WAIT.
   opened.set(SOL_SOCKET, SO_REUSEADDR, 1);
+  if (own.is_loopback()) {
+    // Nothing can be congested, so take the algorithm that costs least and never paces.
+    constexpr std::string_view cheapest = "reno";
+    setsockopt(opened.get(), IPPROTO_TCP, TCP_CONGESTION, cheapest.data(), cheapest.size());
+  }
   return opened;
 }
 

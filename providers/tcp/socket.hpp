@@ -29,8 +29,8 @@ class Socket {
  public:
   Socket() noexcept = default;
 
-  /// Empty, with errno set, on failure.
-  static Socket open(sa_family_t family) noexcept;
+  /// For an IA with this address. Empty, with errno set, on failure.
+  static Socket open(const Address& own) noexcept;
   Socket accept(Address& peer) const noexcept;
 
   int get() const noexcept { return descriptor_.get(); }

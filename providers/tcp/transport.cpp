@@ -12,6 +12,10 @@ namespace {
 /// With the prefix of MPA and the mark of a rejection, this fits what Soft-iWARP takes.
 constexpr int max_private_data = 244;
 
+/// Merely being in an epoll set adds some 5% to a socket's latency, so the hot one is taken out
+/// once it has been busy for long enough to repay the two system calls.
+constexpr std::uint32_t streak_to_unwatch = 32;
+
 }  // namespace
 
 Transport::Transport(TransportHost& host, const Instance& instance)
@@ -24,7 +28,7 @@ Transport::Transport(TransportHost& host, const Instance& instance)
 Capabilities Transport::capabilities() const {
   Capabilities result = soft::capabilities("tcp", device_, address_);
   result.max_connect_data = result.max_accept_data = result.max_reject_data = max_private_data;
-  result.polls_per_turn = 8;
+  result.polls_per_turn = 16;
   return result;
 }
 
@@ -42,9 +46,25 @@ std::unique_ptr<dapl::Connection> Transport::create_connection(ConnectionHost& h
 
 bool Transport::poll() noexcept {
   ++round_;
-  if (deferred_.empty()) return hot_ != nullptr && hot_->receive();
+  if (deferred_.empty()) return poll_hot();
   while (!deferred_.empty()) deferred_.front().flush();
   return true;
+}
+
+bool Transport::poll_hot() noexcept {
+  if (hot_ == nullptr || !hot_->receive()) return false;
+  if (hot_ != nullptr && !armed_ && ++streak_ == streak_to_unwatch) hot_->set_polled(true);
+  return true;
+}
+
+void Transport::end_streak() noexcept {
+  streak_ = 0;
+  if (hot_ != nullptr) hot_->set_polled(false);
+}
+
+void Transport::set_armed(bool armed) noexcept {
+  armed_ = armed;
+  if (armed) end_streak();
 }
 
 void Transport::linger(Deadline deadline) noexcept {

@@ -23,6 +23,7 @@ class Transport final : public soft::Transport {
   std::unique_ptr<dapl::Connection> create_connection(ConnectionHost& host,
                                                       const ConnectionSpec& spec) override;
   bool poll() noexcept override;
+  void set_armed(bool armed) noexcept override;
   void linger(Deadline deadline) noexcept override;
 
   const std::string& name() const noexcept { return host_.name(); }
@@ -45,15 +46,24 @@ class Transport final : public soft::Transport {
 
   /// The next message mostly comes where the last one did, so poll() reads that socket without
   /// asking epoll first.
-  void heat(Connection& connection) noexcept { hot_ = &connection; }
+  void heat(Connection& connection) noexcept {
+    if (hot_ == &connection) return;
+    end_streak();
+    hot_ = &connection;
+  }
   void cool(const Connection& connection) noexcept {
-    if (hot_ == &connection) hot_ = nullptr;
+    if (hot_ != &connection) return;
+    end_streak();
+    hot_ = nullptr;
   }
 
  private:
   template <class Hook>
   using List = boost::intrusive::list<Connection, boost::intrusive::base_hook<Hook>,
                                       boost::intrusive::constant_time_size<false>>;
+
+  bool poll_hot() noexcept;
+  void end_streak() noexcept;
 
   TransportHost& host_;
   Settings settings_;
@@ -64,6 +74,9 @@ class Transport final : public soft::Transport {
   List<AllHook> connections_;
   List<DeferredHook> deferred_;
   Connection* hot_ = nullptr;
+  /// The polls that found input there since it became hot, or a thread last slept.
+  std::uint32_t streak_ = 0;
+  bool armed_ = false;
   std::uint64_t round_ = 1;
   Batch batch_;
 };
