@@ -33,3 +33,4 @@ endif
 isolated = find_program('isolated')
 
 subdir('bench')
+subdir('tcp')

@@ -19,7 +19,6 @@ tcp_plugin = shared_library(
   'socket.cpp',
   'transport.cpp',
   dependencies: tcp_protocol_dep,
-  override_options: ['b_lundef=false'],
   kwargs: plugin_options,
 )
 plugins += tcp_plugin

@@ -1,0 +1,10 @@
+tcp_test = executable(
+  'tcp-test',
+  'mock_peer.cpp',
+  'peer_test.cpp',
+  'protocol_test.cpp',
+  'setup_test.cpp',
+  'wireshark_test.cpp',
+  dependencies: [gtest_dep, test_support_dep, tcp_protocol_dep],
+)
+test('tcp', tcp_test, suite: 'host', depends: tcp_plugin, timeout: 300)
