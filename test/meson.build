@@ -34,3 +34,4 @@ isolated = find_program('isolated')
 
 subdir('bench')
 subdir('tcp')
+subdir('kdapltest')

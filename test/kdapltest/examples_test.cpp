@@ -1,0 +1,189 @@
+// The programs of doc/examples.
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+
+#include "doc/examples/blockstore/protocol.hpp"
+#include "kdapltest/link.hpp"
+#include "kdapltest/text.hpp"
+#include "test/kdapltest/process.hpp"
+
+namespace testing_kdapl {
+namespace {
+
+using kdapltest::text;
+
+constexpr std::string_view pingpong = "doc/examples/pingpong";
+constexpr std::string_view client_program = "doc/examples/blockstore-client";
+constexpr size_t mebibyte = 1 << 20;
+
+/// No two blocks of it are alike, so data in the wrong place shows.
+std::string data_for(uint64_t seed, size_t size) {
+  std::string data(size, '\0');
+  for (size_t index = 0; index < std::min<size_t>(size, 4099); ++index)
+    data[index] = static_cast<char>(index * 7 + seed);
+  for (size_t at = 4099; at < size; at += 4099) {
+    std::memcpy(&data[at], data.data(), std::min<size_t>(4099, size - at));
+    const uint64_t stamp = at + seed;
+    std::memcpy(&data[at], &stamp, std::min(sizeof stamp, size - at));
+  }
+  return data;
+}
+
+class PingPong : public testing::TestWithParam<Site> {};
+
+TEST_P(PingPong, Runs) {
+  Process server(pingpong, GetParam().adapter + " 0");
+  const Outcome client = run(
+      pingpong, text(GetParam().adapter, " ", server.await_qualifier(), " ", GetParam().address));
+  EXPECT_TRUE(client.status == 0 && contains(client.out, "1000 round trips")) << client;
+  const Outcome served = server.finish();
+  EXPECT_EQ(served.status, 0) << served;
+}
+
+TEST_P(PingPong, SaysWhatWentWrong) {
+  Process server(pingpong, GetParam().adapter + " 0");
+  const Outcome second = run(pingpong, text(GetParam().adapter, " ", server.await_qualifier()));
+  EXPECT_TRUE(second.status == 1 && contains(second.err, "pingpong: dat_psp_create: ")) << second;
+  const Outcome unknown = run(pingpong, "nonesuch 0");
+  EXPECT_TRUE(unknown.status == 1 && contains(unknown.err, "nonesuch")) << unknown;
+  EXPECT_TRUE(contains(run(pingpong, "tcp seven").err, "usage"));
+}
+
+INSTANTIATE_TEST_SUITE_P(, PingPong, testing::ValuesIn(sites()), testing::PrintToStringParamName());
+
+class BlockStore : public testing::TestWithParam<Site> {
+ protected:
+  void start(size_t size, std::string_view program = "doc/examples/blockstore-target") {
+    store_.resize(size);
+    target_.emplace(program, text(GetParam().adapter, " 0 ", store_.path()));
+    qualifier_ = target_->await_qualifier();
+  }
+
+  void TearDown() override {
+    if (!target_) return;
+    target_->signal(SIGINT);
+    const Outcome outcome = target_->finish();
+    EXPECT_TRUE(outcome.status == 0 && outcome.err.empty()) << outcome;
+  }
+
+  [[nodiscard]] std::string client(std::string_view action) const {
+    return text(GetParam().adapter, " ", qualifier_, " ", GetParam().address, " ", action);
+  }
+  [[nodiscard]] Outcome put(uint64_t offset, std::string_view data) const {
+    return run(client_program, client(text("put ", offset)), {.input = TemporaryFile(data).path()});
+  }
+  [[nodiscard]] Outcome get(uint64_t offset, uint64_t length) const {
+    return run(client_program, client(text("get ", offset, " ", length)));
+  }
+
+  TemporaryFile store_;
+  std::optional<Process> target_;
+  std::string qualifier_;
+};
+
+TEST_P(BlockStore, RoundTripsALargeFile) {
+  const size_t size = (std::getenv("DAPPLE_GUEST") != nullptr ? 4 : 256) * mebibyte;
+  start(size);
+  const std::string data = data_for(1, size);
+  ASSERT_EQ(put(0, data).err, "");
+  EXPECT_TRUE(store_.content() == data);
+  const TemporaryFile copy;
+  ASSERT_EQ(run(client_program, client(text("get 0 ", size)), {.output = copy.path()}).status, 0);
+  EXPECT_TRUE(copy.content() == data);
+}
+
+TEST_P(BlockStore, RefusesARangeOutsideTheFile) {
+  start(1000);
+  for (const Outcome& outcome :
+       {put(999, "ab"), put(INT64_MAX, "a"), get(1000, 1), get(0, 1001), get(UINT64_MAX, 2)}) {
+    EXPECT_TRUE(outcome.status == 1 && contains(outcome.err, "outside the store") &&
+                outcome.out.empty())
+        << outcome;
+  }
+  EXPECT_EQ(put(998, "ab").status, 0);
+  EXPECT_EQ(store_.content(), std::string(998, '\0') + "ab");
+  EXPECT_EQ(get(999, 1).out, "b");
+}
+
+TEST_P(BlockStore, ServesSeveralClientsAtOnce) {
+  constexpr size_t share = mebibyte + 17;
+  start(4 * share);
+  std::string whole;
+  std::deque<TemporaryFile> inputs;
+  std::deque<Process> clients;
+  for (size_t index = 0; index < 4; ++index)
+    whole += inputs.emplace_back(data_for(index, share)).content();
+  for (size_t index = 0; index < 4; ++index) {
+    clients.emplace_back(client_program, client(text("put ", index * share)),
+                         Launch{.input = inputs[index].path()});
+  }
+  for (Process& each : clients) EXPECT_EQ(each.finish().status, 0);
+  EXPECT_TRUE(get(0, whole.size()).out == whole);
+}
+
+// On a software device, more than the target has room for, should any be left behind.
+TEST_P(BlockStore, SurvivesKilledClients) {
+  start(16 * mebibyte);
+  const std::string burst = data_for(2, 5 * blockstore::max_transfer);
+  for (int count = std::getenv("DAPPLE_GUEST") != nullptr ? 2 : 20; count > 0; --count) {
+    // Once this much has been taken from it, the client has commands in flight.
+    const Process doomed(client_program, client("put 0"));
+    doomed.feed(burst);
+  }
+  ASSERT_EQ(put(8 * mebibyte, "alive").status, 0);
+  EXPECT_EQ(get(8 * mebibyte, 5).out, "alive");
+}
+
+TEST_P(BlockStore, AcknowledgesAFlushOnlyOnceTheDiskHas) {
+  start(100, "test/kdapltest/blockstore-target-gated");
+  Process writer(client_program, client("put 0"), {.input = TemporaryFile("safe").path()});
+  target_->await("syncing");
+  // The disk is busy, and the upcalls are not.
+  EXPECT_EQ(get(0, 4).out, "safe");
+  target_->feed("n");
+  const Outcome failed = writer.finish();
+  EXPECT_TRUE(failed.status == 1 && contains(failed.err, "disk failed")) << failed;
+  target_->feed("y");
+  EXPECT_EQ(put(0, "more").status, 1) << "a later flush must not hide the loss";
+}
+
+TEST_P(BlockStore, AnswersABadCommandAndDropsABadKey) {
+  using namespace blockstore;
+  start(mebibyte);
+  const kdapltest::Patience patient{{}, deadline};
+  const kdapltest::Adapter adapter(GetParam().adapter);
+  kdapltest::Events events(adapter, 16);
+  kdapltest::Buffer message(adapter, sizeof(Command));
+  kdapltest::Buffer answer(adapter, sizeof(Reply));
+  kdapltest::Link link(adapter, events, {});
+  link.connect({adapter.resolve(GetParam().address), std::stoul(qualifier_)}, deadline);
+  events.drive("the target", patient, [&] { return link.established(); });
+
+  uint64_t replies = 0;
+  const auto status_of = [&](const Command& command) {
+    message.assign(std::as_bytes(std::span(&command, 1)));
+    link.post_receive(answer);
+    link.post_send(message);
+    ++replies;
+    events.drive("a reply", patient, [&] { return link.has_received(replies) && link.idle(); });
+    Reply reply{};
+    std::memcpy(&reply, answer.bytes().data(), sizeof reply);
+    return reply.status;
+  };
+  EXPECT_EQ(status_of({.action = Action{77}}), Status::bad_command);
+  EXPECT_EQ(status_of({.action = Action::read, .length = max_transfer + 1}), Status::bad_command);
+  EXPECT_EQ(status_of({.action = Action::write, .offset = UINT64_MAX, .length = 2}),
+            Status::out_of_range);
+  EXPECT_THROW(status_of({.action = Action::write, .length = 8, .key = 12345}), kdapltest::Failure);
+  EXPECT_EQ(get(0, 8).out, std::string(8, '\0'));
+}
+
+INSTANTIATE_TEST_SUITE_P(, BlockStore, testing::ValuesIn(sites()),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace testing_kdapl

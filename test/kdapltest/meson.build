@@ -1,0 +1,87 @@
+# Copies of two programs with faults built in.
+failing_calls = [
+  'dat_cr_accept',
+  'dat_ep_create',
+  'dat_ep_modify',
+  'dat_ep_post_recv',
+  'dat_ep_post_send',
+  'dat_evd_kcreate',
+  'dat_evd_modify_upcall',
+  'dat_ia_close',
+  'dat_ia_openv',
+  'dat_ia_query',
+  'dat_lmr_kcreate',
+  'dat_psp_create',
+  'dat_psp_create_any',
+  'dat_pz_create',
+]
+kdapltest_failing = executable(
+  'kdapltest-failing',
+  'failing_calls.cpp',
+  objects: kdapltest.extract_objects('main.cpp'),
+  link_args: '-Wl,--wrap=' + ',--wrap='.join(failing_calls),
+  dependencies: kdapltest_parts_dep,
+)
+blockstore_target_gated = executable(
+  'blockstore-target-gated',
+  'gated_disk.cpp',
+  objects: blockstore_target.extract_objects('blockstore/target.cpp'),
+  link_args: '-Wl,--wrap=fdatasync',
+  dependencies: [kdat_dep, threads],
+)
+
+kdapl_tests = executable(
+  'kdapl-tests',
+  'examples_test.cpp',
+  'kdapl_fixture.cpp',
+  'memory_test.cpp',
+  'parsers_test.cpp',
+  'process.cpp',
+  'program_test.cpp',
+  'server_test.cpp',
+  'upcall_test.cpp',
+  cpp_args: '-DBUILD_ROOT="@0@"'.format(meson.project_build_root()),
+  dependencies: [gtest_dep, kdapltest_parts_dep],
+)
+kdapl_programs = [
+  blockstore_client,
+  blockstore_target,
+  blockstore_target_gated,
+  kdapltest,
+  kdapltest_failing,
+  pingpong,
+] + plugins
+
+foreach name, filter : {
+  'kdapl': 'Upcalls.*:Memory.*',
+  'kdapltest-parsers': 'Command.*:Script.*:Wire.*:Histogram.*:Text.*:Budget.*:Qualifiers.*',
+  'kdapltest': 'Program.*:AnyProvider.*',
+  'kdapltest-server': 'Server.*:Crowd.*',
+  'examples': 'PingPong.*:BlockStore.*',
+}
+  test(
+    name,
+    kdapl_tests,
+    args: '--gtest_filter=' + filter,
+    depends: kdapl_programs,
+    suite: 'host',
+    timeout: 300,
+  )
+endforeach
+
+if have_verbs
+  test(
+    'kdapl-verbs',
+    guest,
+    args: [
+      '--roce-name',
+      'mthca0',
+      kdapl_tests,
+      '--gtest_filter=Upcalls.*:Memory.*:Guest.*:Program.Runs*:PingPong.Runs*:BlockStore.*',
+    ],
+    depends: kdapl_programs,
+    suite: 'guest',
+    is_parallel: false,
+    timeout: 900,
+  )
+endif

@@ -1,0 +1,307 @@
+// The kdapltest server among clients that die, misbehave or crowd in.
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <thread>
+
+#include "kdapltest/control.hpp"
+#include "kdapltest/resources.hpp"
+#include "kdapltest/text.hpp"
+#include "kdapltest/transaction.hpp"
+#include "test/kdapltest/process.hpp"
+
+namespace testing_kdapl {
+namespace {
+
+using namespace kdapltest;
+using namespace std::chrono_literals;
+
+const Patience patient{{}, deadline};
+const Transaction ping_pong{.iterations = 2, .operations = {{Side::client}, {Side::server}}};
+
+/// A client that the test steers message by message.
+struct Puppet {
+  Puppet(const Adapter& adapter, const TestServer& server)
+      : destination{adapter.resolve(server.site.address), std::stoul(server.qualifier)},
+        control(adapter, Side::client, patient) {
+    control.connect(destination);
+  }
+
+  wire::Reply reply() { return wire::decode_reply(control.receive("the reply")); }
+
+  /// If the server agrees, `destination` becomes that of the test's first connection.
+  wire::Reply ask(const wire::Request& request) {
+    control.send(wire::encode_hello(request));
+    control.send(wire::encode_command(request));
+    wire::Reply answer = reply();
+    destination.qualifier = answer.first_qualifier;
+    return answer;
+  }
+
+  Destination destination;
+  Control control;
+};
+
+class Server : public testing::TestWithParam<Site> {
+ protected:
+  /// Also proves that no session is stuck, since quitting waits for them all.
+  static Outcome expect_still_serving(TestServer& server) {
+    const Outcome client = server.run_client("-T T -i 3 -V client RW");
+    EXPECT_EQ(client.status, 0) << client;
+    Outcome served = server.quit();
+    EXPECT_EQ(served.status, 0) << served;
+    return served;
+  }
+
+  const Adapter adapter_{GetParam().adapter};
+};
+
+TEST_P(Server, RefusesMalformedCommandsWithAReason) {
+  TestServer server(GetParam());
+  wire::Message noise;
+  noise.fill(std::byte{0x1b});
+  {
+    Puppet client(adapter_, server);
+    client.control.send(noise);
+    EXPECT_TRUE(contains(client.reply().refusal, "protocol version 454761243, not 6"));
+  }
+  {
+    Puppet client(adapter_, server);
+    client.control.send(wire::encode_hello({ping_pong}));
+    client.control.send(
+        wire::encode_command({Transaction{.operations = {{Side::client, Transfer{9}}}}}));
+    EXPECT_TRUE(contains(client.reply().refusal, "unknown operation type 9"));
+  }
+  const Outcome served = expect_still_serving(server);
+  EXPECT_EQ(count_of(served.err, "\n"), 2U) << served;
+  EXPECT_TRUE(contains(served.err, "unknown operation type 9"));
+}
+
+TEST_P(Server, SurvivesMessagesOfTheWrongSize) {
+  TestServer server(GetParam());
+  for (const uint32_t size : {0, 16, 8193}) {
+    Events events(adapter_, 16);
+    Buffer message(adapter_, size);
+    Buffer reply(adapter_, wire::message_size);
+    Link link(adapter_, events, {});
+    link.post_receive(reply);
+    link.connect({adapter_.resolve(GetParam().address), std::stoul(server.qualifier)}, deadline);
+    events.drive("the server", patient, [&] { return link.established(); });
+    link.post_send(message);
+    events.drive("the server to close", patient, [&] { return link.ended(); });
+  }
+  const Outcome served = expect_still_serving(server);
+  EXPECT_TRUE(contains(served.err, "sent 16 bytes where the protocol has 8192")) << served;
+  EXPECT_EQ(count_of(served.err, "\n"), 3U) << served;
+}
+
+TEST_P(Server, RefusesAbsurdSizesNamingTheLimit) {
+  TestServer server(GetParam(), "--max-memory 8M");
+  const auto refusal = [&](Plan plan) {
+    return Puppet(adapter_, server).ask({std::move(plan)}).refusal;
+  };
+  Transaction crowd = ping_pong;
+  crowd.threads = crowd.endpoints_per_thread = 65536;
+  EXPECT_TRUE(contains(refusal(crowd), "threads must be from 1 to 256"));
+  EXPECT_TRUE(contains(
+      refusal(Performance{.operation = {Side::client, Transfer::rdma_read, 0x80000000, 2}}),
+      "the limit for one operation is 1 GiB"));
+  const Outcome greedy = server.run_client("-T P RW 9M");
+  EXPECT_TRUE(greedy.status == 1 && contains(greedy.err, "the server refused: ") &&
+              contains(greedy.err, "the server's limit is 8388608"))
+      << greedy;
+  expect_still_serving(server);
+}
+
+TEST_P(Server, NoticesAClientThatLeavesAtAnyStage) {
+  TestServer server(GetParam(), "--timeout 3600");
+  Transaction test = ping_pong;
+  test.endpoints_per_thread = 2;
+  constexpr size_t stages = 5;
+  for (size_t stage = 0; stage < stages; ++stage) {
+    {
+      Puppet client(adapter_, server);
+      if (stage == 1) client.control.send(wire::encode_hello({test}));
+      if (stage >= 2) client.ask({test});
+      // First one of the two connections, and then both.
+      if (stage >= 3)
+        TransactionParty(GetParam().adapter, Side::client, stage == 3 ? ping_pong : test)
+            .connect(client.destination, "", patient);
+    }
+    server.await("kdapltest: client ", stage + 1);
+  }
+  EXPECT_EQ(count_of(expect_still_serving(server).err, "\n"), stages);
+}
+
+TEST_P(Server, DropsASilentClient) {
+  TestServer server(GetParam(), "--timeout 2");
+  const Puppet silent(adapter_, server);
+  server.await("waiting for the client's hello: DAT_TIMEOUT_EXPIRED");
+}
+
+TEST_P(Server, FindsWrongData) {
+  TestServer server(GetParam());
+  for (const Operation& operation :
+       {Operation{Side::client, Transfer::rdma_write}, Operation{Side::client, Transfer::send},
+        Operation{Side::server, Transfer::rdma_read}}) {
+    const Transaction validated{.iterations = 1, .validate = true, .operations = {operation}};
+    // The same steps, but this side never fills its buffers.
+    TransactionParty party(GetParam().adapter, Side::client,
+                           {.iterations = 1, .operations = validated.steps()});
+    Puppet client(adapter_, server);
+    client.ask({validated});
+    party.connect(client.destination, "", patient);
+    EXPECT_THROW(party.run(std::endian::native, patient), Failure);
+    server.await(text("data mismatch in \"", describe(operation),
+                      "\", iteration 1, endpoint 1: byte 0 is 0, not 1"));
+  }
+  expect_still_serving(server);
+}
+
+TEST_P(Server, WritesToAClientOfTheOtherByteOrder) {
+  constexpr std::endian other =
+      std::endian::native == std::endian::little ? std::endian::big : std::endian::little;
+  TestServer server(GetParam());
+  const Operation write{Side::server, Transfer::rdma_write, 64};
+  Puppet client(adapter_, server);
+  ASSERT_EQ(client
+                .ask({.plan = Transaction{.iterations = 1, .validate = true, .operations = {write}},
+                      .byte_order = other})
+                .refusal,
+            "");
+
+  Events events(adapter_, 32);
+  Buffer target(adapter_, write, Side::client);
+  Buffer keys_out(adapter_, wire::key_table_size);
+  Buffer keys_in(adapter_, wire::key_table_size);
+  Buffer barrier(adapter_, wire::barrier_size);
+  Buffer after_write(adapter_, 4096);
+  Link link(adapter_, events, {.receives = 3, .requests = 2});
+  for (Buffer* each : {&keys_in, &barrier, &after_write}) link.post_receive(*each);
+  link.connect(client.destination, deadline);
+  events.drive("the server", patient, [&] { return link.established(); });
+  wire::encode_key(target.key(), other, keys_out.bytes());
+  link.post_send(keys_out);
+  events.drive("the barrier", patient, [&] { return link.has_received(2); });
+  link.post_send(barrier);
+  events.drive("the write", patient, [&] { return link.has_received(3); });
+  EXPECT_EQ(std::count(target.bytes().begin(), target.bytes().end(), std::byte{1}), 64);
+}
+
+TEST_P(Server, StepsOverQualifiersThatAreTaken) {
+  TestServer server(GetParam());
+  Transaction test = ping_pong;
+  test.endpoints_per_thread = 2;
+  test.reserved_service_points = true;
+  const Events events(adapter_, 4);
+  DAT_CONN_QUAL taken = std::stoul(server.qualifier) + 2;
+  Handle squatter;
+  try {
+    squatter = listen_publicly(adapter_, events, taken);
+  } catch (const Failure& failure) {
+    ASSERT_TRUE(is_qualifier_in_use(failure));
+  }
+  Puppet client(adapter_, server);
+  EXPECT_GT(client.ask({test}).first_qualifier, taken);
+  TransactionParty party(GetParam().adapter, Side::client, test);
+  party.connect(client.destination, "", patient);
+  party.run(std::endian::native, patient);
+}
+
+TEST_P(Server, QuittingWaitsForARunningTest) {
+  TestServer server(GetParam());
+  {
+    Puppet client(adapter_, server);
+    client.ask({ping_pong});
+    ASSERT_EQ(server.run_client("-T Q").status, 0);
+    TransactionParty party(GetParam().adapter, Side::client, ping_pong);
+    party.connect(client.destination, "", patient);
+    party.run(std::endian::native, patient);
+    client.control.close();
+  }
+  const Outcome served = server.finish();
+  EXPECT_TRUE(served.status == 0 && contains(served.out, "transaction test finished")) << served;
+}
+
+TEST_P(Server, OutlivesAClientKilledInMidTransfer) {
+  TestServer server(GetParam());
+  for (const char* test : {"-T T -t 2 -w 2 -V client RW 64K server RR 64K", "-T P RR 64K"}) {
+    Process victim(kdapltest_program, server.client_of(text("-d -i 4000000000 ", test)));
+    victim.await("is connected");
+    EXPECT_EQ(server.run_client("-T T -i 3 -V client RW").status, 0);
+  }
+  EXPECT_EQ(count_of(expect_still_serving(server).err, "kdapltest: client "), 2U);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Server, testing::ValuesIn(sites()), testing::PrintToStringParamName());
+
+class Crowd : public Server {};
+
+TEST_P(Crowd, SixtyFourClientsAtOnceWithSomeKilledInSetUp) {
+  TestServer server(GetParam(), "--timeout 3600");
+  ASSERT_EQ(server.run_client("-T T -i 1 -V client RW").status, 0);
+  server.await("test finished");
+  const size_t descriptors = server.open_descriptors();
+
+  // While the server is stopped they pile up, so that they do arrive at once.
+  server.signal(SIGSTOP);
+  std::deque<Process> clients;
+  while (clients.size() < 64) {
+    const bool doomed = clients.size() % 4 == 0;
+    clients.emplace_back(kdapltest_program,
+                         server.client_of(text("-T T -d -w 2 -V --timeout 90 client RW -i ",
+                                               doomed ? "4000000000" : "5")));
+  }
+  for (Process& client : clients) client.await("connecting to");
+  server.signal(SIGCONT);
+  constexpr std::array moments{"connecting to", "qualifiers start at", "is connected"};
+  for (size_t index = 0; index < clients.size(); index += 4) {
+    clients[index].await(moments[index / 4 * moments.size() / 16]);
+    clients[index].signal(SIGKILL);
+  }
+  for (size_t index = 0; index < clients.size(); ++index) {
+    const Outcome outcome = clients[index].finish();
+    EXPECT_EQ(outcome.status, index % 4 == 0 ? -SIGKILL : 0) << outcome;
+  }
+
+  server.await("test finished", 49);
+  const auto limit = Clock::now() + deadline;
+  while (server.open_descriptors() > descriptors && Clock::now() < limit)
+    std::this_thread::sleep_for(10ms);
+  EXPECT_LE(server.open_descriptors(), descriptors);
+  expect_still_serving(server);
+}
+
+TEST_P(Crowd, OneClientTooManyIsToldTheLimit) {
+  TestServer server(GetParam(), "--timeout 3600");
+  std::deque<Puppet> idlers;
+  while (idlers.size() < 128) idlers.emplace_back(adapter_, server);
+  const Outcome refused = server.run_client("-T P RW");
+  EXPECT_TRUE(refused.status == 1 && contains(refused.err, "at most 128 clients at once"))
+      << refused;
+  idlers.clear();
+  server.await("kdapltest: client ", 129);
+  expect_still_serving(server);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Crowd, testing::ValuesIn(sites()), testing::PrintToStringParamName());
+
+TEST(Budget, IsSharedAndGivenBack) {
+  Budget budget({4, 10, 1000});
+  std::optional<Budget::Share> first(std::in_place, budget, Demand{3, 1, 1}, 0ms);
+  EXPECT_THROW(Budget::Share(budget, {2, 1, 1}, 0ms), BadInput);
+  EXPECT_THROW(Budget::Share(budget, {1, 10, 1}, 0ms), BadInput);
+  EXPECT_THROW(Budget::Share(budget, {1, 1, 1001}, 1h), BadInput);
+  EXPECT_NO_THROW(Budget::Share(budget, {1, 9, 999}, 0ms));
+  const std::jthread leaver([&first] { first.reset(); });
+  EXPECT_NO_THROW(Budget::Share(budget, {4, 10, 1000}, deadline));
+}
+
+TEST(Qualifiers, FollowTheServersOwnAndStayPorts) {
+  Qualifiers qualifiers(62000);
+  EXPECT_EQ(qualifiers.take(3535), 62001U);
+  EXPECT_EQ(qualifiers.take(1), 61000U);
+}
+
+}  // namespace
+}  // namespace testing_kdapl
