@@ -10,7 +10,6 @@
 
 #include "dat/datinfo/loopback.hpp"
 #include "dat/datinfo/session.hpp"
-#include "dat/registry/catalog.hpp"
 #include "dat/registry/host.hpp"
 
 namespace datinfo {
@@ -73,8 +72,9 @@ std::string fix_for(const Adapter& adapter) {
     return "bring the link up (\"ip link set INTERFACE up\"), and check its cable and, on "
            "InfiniBand, the subnet manager";
   }
-  if (adapter.code == "DAT_PROVIDER_NOT_FOUND") return "install the provider's library" + entry;
-  if (adapter.state == State::absent || !dat::missing_device(adapter.entry).empty()) {
+  if (DAT_GET_SUBTYPE(adapter.code) == DAT_NAME_NOT_REGISTERED)
+    return "install the provider's library" + entry;
+  if (adapter.state == State::absent || DAT_GET_TYPE(adapter.code) == DAT_PROVIDER_NOT_FOUND) {
     return "load the device's driver (\"rdma link\" lists the devices)" + entry;
   }
   return "see that the device or interface exists and has an address (\"ip address\")" + entry;

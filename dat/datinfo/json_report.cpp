@@ -4,6 +4,7 @@
 
 #include "dat/base/diagnostics.hpp"
 #include "dat/datinfo/report.hpp"
+#include "dat/datinfo/session.hpp"
 
 namespace datinfo {
 
@@ -68,7 +69,7 @@ std::string adapter_object(const Adapter& adapter) {
       {"address", string_or_null(adapter.address)},
       {"state", string(name_of(adapter.state))},
       {"cause", string_or_null(adapter.cause)},
-      {"code", string_or_null(adapter.code)},
+      {"code", adapter.code == DAT_SUCCESS ? "null" : string(code_name(adapter.code))},
       {"limits", object(limits)},
       {"usage", object(usage)},
       {"attributes", object(attributes)},

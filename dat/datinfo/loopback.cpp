@@ -45,14 +45,14 @@ Side make_side(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz) {
 
 [[noreturn]] void throw_bad_event(const std::string& step, const char* what) {
   const std::string cause = dat::last_failure();
-  throw CallFailed(step + " ended in " + what + (cause.empty() ? "" : ": " + cause), "");
+  throw CallFailed(step + " ended in " + what + (cause.empty() ? "" : ": " + cause));
 }
 
 DAT_EVENT await(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER expected, const std::string& step) {
   DAT_EVENT event{};
   DAT_COUNT more = 0;
   const DAT_RETURN code = dat_evd_wait(evd, patience, 1, &event, &more);
-  if (DAT_GET_TYPE(code) == DAT_TIMEOUT_EXPIRED) throw CallFailed(step + " timed out", "");
+  if (DAT_GET_TYPE(code) == DAT_TIMEOUT_EXPIRED) throw CallFailed(step + " timed out");
   if (code != DAT_SUCCESS) must(code, "dat_evd_wait");
   if (event.event_number != expected) throw_bad_event(step, dat::name_of(event.event_number));
   return event;
@@ -125,7 +125,7 @@ void transfer_through_loopback(const dat::Entry& entry) {
   must(dat_ep_post_rdma_read(client.ep, 1, &read_back, {}, &remote, flags),
        "dat_ep_post_rdma_read");
   await_transfer(client, "the RDMA read");
-  if (memory.read_back != memory.original) throw CallFailed("the data came back changed", "");
+  if (memory.read_back != memory.original) throw CallFailed("the data came back changed");
 }
 
 }  // namespace datinfo

@@ -2,19 +2,24 @@
 
 #include "dat/base/diagnostics.hpp"
 #include "dat/base/handle_arena.hpp"
-#include "dat/base/names.hpp"
 #include "dat/registry/registry.hpp"
 
 namespace datinfo {
+
+std::string code_name(DAT_RETURN code) {
+  const char* type = "";
+  const char* subtype = "";
+  dat_strerror(code, &type, &subtype);
+  return type + (*subtype == '\0' ? "" : ' ' + std::string(subtype));
+}
 
 void must(DAT_RETURN code, const char* call) {
   std::string cause = dat::last_failure();
   // Another maker's provider leaves no sentence, and an old one must not be taken for its.
   dat::set_last_failure({});
   if (code == DAT_SUCCESS) return;
-  const std::string name = dat::name_of(static_cast<DAT_RETURN_TYPE>(DAT_GET_TYPE(code)));
-  if (cause.empty()) cause = call + (" answered " + name);
-  throw CallFailed(cause, name);
+  if (cause.empty()) cause = call + (" answered " + code_name(code));
+  throw CallFailed(cause, code);
 }
 
 Session::Session(const dat::Entry& entry) : major_(entry.api.major) {

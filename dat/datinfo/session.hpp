@@ -12,11 +12,14 @@ namespace datinfo {
 
 class CallFailed : public std::runtime_error {
  public:
-  CallFailed(const std::string& cause, std::string code_name)
-      : runtime_error(cause), code(std::move(code_name)) {}
+  explicit CallFailed(const std::string& cause, DAT_RETURN returned = DAT_SUCCESS)
+      : runtime_error(cause), code(returned) {}
 
-  std::string code;  // such as DAT_INVALID_ADDRESS; empty if no call returned one
+  DAT_RETURN code;  // DAT_SUCCESS if it was an event that told
 };
+
+/// The names of its type and subtype.
+std::string code_name(DAT_RETURN code);
 
 /// Throws CallFailed, with the library's own sentence where there is one.
 void must(DAT_RETURN code, const char* call);

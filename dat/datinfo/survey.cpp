@@ -114,9 +114,11 @@ std::string link_fault(const dat::Entry& entry) {
 
 /// The sentence without what the report says anyway: the adapter's name and its line.
 std::string bare_cause(std::string cause, const Adapter& adapter) {
-  const std::string prefix = "cannot open \"" + adapter.name + "\": ";
   const std::string suffix = " (" + adapter.source + ')';
-  if (cause.starts_with(prefix)) cause.erase(0, prefix.size());
+  for (const std::string& name : {adapter.name, '"' + adapter.name + '"'}) {
+    const std::string prefix = "cannot open " + name + ": ";
+    if (cause.starts_with(prefix)) cause.erase(0, prefix.size());
+  }
   if (cause.ends_with(suffix)) cause.resize(cause.size() - suffix.size());
   return cause;
 }

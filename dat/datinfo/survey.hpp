@@ -1,6 +1,8 @@
 // What adapters there are, and what each says about itself.
 #pragma once
 
+#include <dat2/udat.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -34,8 +36,8 @@ struct Adapter {
   std::string source;  // "built-in", or the file and line
   std::string provider;
   State state = State::ready;
-  std::string cause;  // why it is not ready
-  std::string code;   // of the call that failed, if one did
+  std::string cause;              // why it is not ready
+  DAT_RETURN code = DAT_SUCCESS;  // of the call that failed, if one did
 
   std::string address;
   std::vector<std::pair<const char*, std::uint64_t>> limits;  // by their names in the API

@@ -12,8 +12,6 @@ namespace dat::kdapl {
 namespace {
 
 // The values in <dat2/kdat.h> of names that <dat2/udat.h> lacks or numbers otherwise.
-constexpr std::uint64_t all_ia_fields = 0x7fffffffff;
-constexpr std::uint64_t all_provider_fields = 0x1ffffffff;
 constexpr std::uint64_t all_lmr_fields = 0xfff;
 constexpr int first_physical_type = 0x10;
 constexpr int last_physical_type = 0x100;
@@ -89,20 +87,23 @@ DAT_CALL(get_handle_type, DAT_HANDLE handle, DAT_HANDLE_TYPE* type) {
   return code;
 }
 
+// The masks need no translation: a native provider fills every field.
 DAT_CALL(ia_query, DAT_IA_HANDLE ia, DAT_EVD_HANDLE* async_evd, DAT_IA_ATTR_MASK ia_mask,
          DAT_IA_ATTR* ia_attributes, DAT_PROVIDER_ATTR_MASK provider_mask,
          DAT_PROVIDER_ATTR* provider_attributes) {
   const DAT_PROVIDER* table = native_table(ia);
   if (table == nullptr) return refuse_handle(ia, kind::ia);
-  FoundAttributes found{};
+  ::DAT_IA_ATTR adapter{};
+  ::DAT_PROVIDER_ATTR provider{};
   NativeAttributes native{};
-  DAT_RETURN code = found.query(*table, ia, async_evd, {ia_mask, all_ia_fields, ia_attributes},
-                                {provider_mask, all_provider_fields, provider_attributes});
+  DAT_RETURN code =
+      table->ia_query_func(ia, async_evd, ia_mask, unless_null(ia_attributes, adapter),
+                           provider_mask, unless_null(provider_attributes, provider));
   if (code == DAT_SUCCESS) code = native_calls(*table).ia_attributes(ia, &native);
   if (code != DAT_SUCCESS) return code;
-  if (ia_mask != 0 && ia_attributes != nullptr) translate(found.ia, native, *ia_attributes);
-  if (provider_mask != 0 && provider_attributes != nullptr) {
-    translate(found.provider, *provider_attributes);
+  if (ia_attributes != nullptr) translate(adapter, native, *ia_attributes);
+  if (provider_attributes != nullptr) {
+    translate(provider, *provider_attributes);
   }
   return DAT_SUCCESS;
 }

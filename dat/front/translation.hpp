@@ -42,27 +42,6 @@ constexpr DAT_RETURN renumbered(DAT_RETURN code, DAT_RETURN_SUBTYPE first, int d
   return code - subtype + (subtype + distance > DAT_INVALID_ARG10 ? 0 : subtype + distance);
 }
 
-/// dat_ia_query in the 2.0 form, for a consumer whose masks and structures differ.
-struct FoundAttributes {
-  struct Wanted {
-    std::uint64_t mask;
-    std::uint64_t all;
-    const void* destination;
-  };
-
-  DAT_RETURN query(const DAT_PROVIDER& table, DAT_IA_HANDLE handle, DAT_EVD_HANDLE* async_evd,
-                   Wanted of_ia, Wanted of_provider) {
-    return table.ia_query_func(
-        handle, async_evd, query_mask(of_ia.mask, of_ia.all, DAT_IA_FIELD_ALL),
-        unless_null(of_ia.destination, ia),
-        query_mask(of_provider.mask, of_provider.all, DAT_PROVIDER_FIELD_ALL),
-        unless_null(of_provider.destination, provider));
-  }
-
-  DAT_IA_ATTR ia;
-  DAT_PROVIDER_ATTR provider;
-};
-
 template <class To>
 void copy_shared_fields(const DAT_IA_ATTR& from, To& to) {
   std::memcpy(to.adapter_name, from.adapter_name, sizeof to.adapter_name);

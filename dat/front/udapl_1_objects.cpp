@@ -11,8 +11,6 @@ namespace dat::v1 {
 namespace {
 
 // The values in <dat/udat.h> of names that 2.0 numbers otherwise.
-constexpr std::uint64_t all_ia_fields = 0x7ffffffff;
-constexpr std::uint64_t all_provider_fields = 0x3ffffff;
 constexpr std::uint64_t all_ep_fields = 0x7ffff7ff;
 constexpr std::uint64_t all_lmr_fields = 0x3ff;
 constexpr std::uint64_t all_rmr_fields = 0x1f;
@@ -101,6 +99,7 @@ DAT_RETURN query(DAT_HANDLE handle, Mask mask, Mask mask_in_2_0, Parameters* par
 
 }  // namespace
 
+// The masks need no translation: a native provider fills every field.
 DAT_CALL(ia_query, DAT_IA_HANDLE ia, DAT_EVD_HANDLE* async_evd, DAT_IA_ATTR_MASK ia_mask,
          DAT_IA_ATTR* ia_attributes, DAT_PROVIDER_ATTR_MASK provider_mask,
          DAT_PROVIDER_ATTR* provider_attributes) {
@@ -109,16 +108,17 @@ DAT_CALL(ia_query, DAT_IA_HANDLE ia, DAT_EVD_HANDLE* async_evd, DAT_IA_ATTR_MASK
     return call_foreign<&DAT_PROVIDER::ia_query_func, kind::ia>(
         ia, async_evd, ia_mask, ia_attributes, provider_mask, provider_attributes);
   }
-  FoundAttributes found{};
+  ::DAT_IA_ATTR adapter{};
+  ::DAT_PROVIDER_ATTR provider{};
   const DAT_RETURN code =
-      found.query(*table, ia, async_evd, {ia_mask, all_ia_fields, ia_attributes},
-                  {provider_mask, all_provider_fields, provider_attributes});
+      table->ia_query_func(ia, async_evd, ia_mask, unless_null(ia_attributes, adapter),
+                           provider_mask, unless_null(provider_attributes, provider));
   if (code != DAT_SUCCESS) return answer(code);
-  if (ia_mask != 0 && ia_attributes != nullptr) copy_shared_fields(found.ia, *ia_attributes);
-  if (provider_mask != 0 && provider_attributes != nullptr) {
-    copy_shared_fields(found.provider, *provider_attributes);
+  if (ia_attributes != nullptr) copy_shared_fields(adapter, *ia_attributes);
+  if (provider_attributes != nullptr) {
+    copy_shared_fields(provider, *provider_attributes);
     provider_attributes->completion_flags_supported = static_cast<DAT_COMPLETION_FLAGS>(
-        found.provider.completion_flags_supported & ~DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG);
+        provider.completion_flags_supported & ~DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG);
   }
   return DAT_SUCCESS;
 }

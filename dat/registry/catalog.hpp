@@ -42,6 +42,6 @@ std::vector<Entry> listed_entries(const ConfigFile& config, Api api, std::size_t
 DAPPLE_EXPORT bool looks_absent(const Entry& entry);
 
 /// Why an entry for an RDMA provider is sure not to open; empty if it may.
-DAPPLE_EXPORT std::string missing_device(const Entry& entry);
+std::string missing_device(const Entry& entry);
 
 }  // namespace dat

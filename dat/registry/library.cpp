@@ -4,6 +4,9 @@
 #include <link.h>
 #include <unistd.h>
 
+#include <array>
+#include <climits>
+#include <cstdlib>
 #include <vector>
 
 #include "dat/base/diagnostics.hpp"
@@ -28,7 +31,9 @@ std::string locate(const std::string& library) {
   if (dlinfo(self, RTLD_DI_SERINFO, storage.data()) != 0) return library;
   const Dl_serpath* directories = storage.front().dls_serpath;
   for (unsigned i = 0; i < size.dls_cnt; ++i) {
-    std::string path = directories[i].dls_name + ('/' + library);
+    std::array<char, PATH_MAX> directory;
+    if (realpath(directories[i].dls_name, directory.data()) == nullptr) continue;
+    std::string path = directory.data() + ('/' + library);
     if (access(path.c_str(), F_OK) == 0) return path;
   }
   return library;

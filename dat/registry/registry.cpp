@@ -74,7 +74,7 @@ DAT_RETURN find_provider(const Front& front, const Request& request, Lease& leas
     }
     // Left to find this out for itself, an OpenFabrics provider prints warnings and asks DNS.
     failure = missing_device(entry);
-    code = failure.empty() ? name_not_registered : no_resources(DAT_RESOURCE_DEVICE);
+    code = failure.empty() ? name_not_registered : error(DAT_PROVIDER_NOT_FOUND);
     if (failure.empty()) lease = lease_for_entry(front, entry, failure);
     if (lease != nullptr) return DAT_SUCCESS;
     if (entry.line != 0) failure += " (" + config->place(entry.line) + ')';

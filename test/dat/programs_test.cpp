@@ -1,0 +1,261 @@
+// What shows only in a process of its own: loading, the environment, and datinfo.
+#include <dat2/dat_ib_extensions.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include <optional>
+
+#include "test/dat/environment.hpp"
+#include "test/dat/matchers.hpp"
+#include "test/support/network.hpp"
+
+namespace dat_test {
+namespace {
+
+const std::string datinfo = '\'' + built("dat/datinfo/datinfo") + "' ";
+
+testing::AssertionResult exchanged(const Outcome& outcome) {
+  return testing::AssertionResult(outcome.status == 0 && outcome.out == "exchanged\n" &&
+                                  outcome.err.empty())
+         << "status " << outcome.status << '\n'
+         << outcome.out << outcome.err;
+}
+
+bool has_openfabrics() {
+  return access(SYSTEM_LIBRARIES "/libdat2.so.2", F_OK) == 0 &&
+         access(SYSTEM_LIBRARIES "/libdaplofa.so.2", F_OK) == 0;
+}
+
+TEST(Fronts, EachPairConnectsInOneProcessUnderRtldLocal) {
+  const DatConf empty;
+  for (const char* server : {"udapl2", "udapl1", "kdapl"}) {
+    for (const char* client : {"udapl2", "udapl1", "kdapl"}) {
+      EXPECT_TRUE(exchanged(run(exchange(server, "tcp", client, "tcp")))) << server << client;
+    }
+  }
+  EXPECT_TRUE(exchanged(run(exchange("udapl1", "shm", "kdapl", "shm"))));
+}
+
+TEST(Fronts, EachOpensItsOwnEntriesOfAMixedFile) {
+  // The name is one, and only the right entry of each pair reaches the other side.
+  const DatConf conf(entry("a", "u1.2") + entry("a", "u2.0", "libdapl-shm.so.2", "") +
+                     entry("a", "k2.0") + entry("new") + entry("old", "u1.2"));
+  EXPECT_TRUE(exchanged(run(exchange("udapl1", "a", "udapl2", "new"))));
+  EXPECT_TRUE(exchanged(run(exchange("udapl2", "a", "udapl1", "shm"))));
+  EXPECT_TRUE(exchanged(run(exchange("kdapl", "a", "udapl1", "old"))));
+  EXPECT_TRUE(exchanged(run(exchange("kdapl", "new", "udapl2", "new"))));
+  const Outcome wrong = run("DAT_DBG_TYPE=1 " + exchange("udapl2", "new", "udapl1", "new"));
+  EXPECT_TRUE(contains(wrong.err, ":4 offers it for u2.0, but this program uses u1.2"));
+  EXPECT_TRUE(contains(wrong.err, "DAT_PROVIDER_NOT_FOUND DAT_MAJOR_NOT_FOUND"));
+}
+
+TEST(Fronts, AForeignProviderFindsTheRegistryUnderRtldLocal) {
+  const DatConf conf(entry("theirs", "u2.0", built("test/dat/libforeign-provider.so")));
+  // It gets as far as the first call that this provider lacks.
+  const Outcome outcome = run(exchange("udapl2", "theirs", "udapl2", "theirs"));
+  EXPECT_TRUE(contains(outcome.err, "DAT_MODEL_NOT_SUPPORTED"));
+  EXPECT_TRUE(contains(outcome.err, "failed: CREATE_LMR"));
+}
+
+TEST(OpenFabrics, ItsRegistryRunsOurPlugIns) {
+  if (!has_openfabrics()) GTEST_SKIP() << "OpenFabrics uDAPL (libdapl2) is not installed";
+  const DatConf conf(entry("ours-tcp", "u2.0", built("providers/tcp/libdapl-tcp.so.2")) +
+                     entry("ours-shm", "u2.0", built("providers/shm/libdapl-shm.so.2"), ""));
+  const std::string registry = " " SYSTEM_LIBRARIES "/libdat2.so.2";
+  for (const char* name : {"ours-tcp", "ours-shm"}) {
+    EXPECT_TRUE(exchanged(run(exchange("udapl2", name, "udapl2", name) + registry)));
+  }
+  // Only our registry has built-in names, so this shows which one that was.
+  EXPECT_TRUE(contains(run(exchange("udapl2", "tcp", "udapl2", "tcp") + registry).err,
+                       "DAT_PROVIDER_NOT_FOUND"));
+  EXPECT_TRUE(exchanged(run(exchange("udapl2", "ours-tcp", "udapl1", "tcp") + registry)));
+}
+
+TEST(Environment, EitherVariableTurnsTheLogOn) {
+  const DatConf empty;
+  const std::string failing = exchange("udapl2", "none", "udapl2", "none");
+  EXPECT_FALSE(contains(run(failing).err, "dapl: "));
+  EXPECT_TRUE(contains(run("DAT_DBG_TYPE=0x1 " + failing).err, "dapl: cannot open \"none\""));
+  EXPECT_TRUE(contains(run("DAPL_DBG_TYPE=error " + failing).err, "dapl: cannot open \"none\""));
+  EXPECT_TRUE(contains(run("DAPL_DBG_TYPE=loud " + failing).err, "DAPL_DBG_TYPE is ignored"));
+  const Outcome traced = run("DAPL_DBG_TYPE=0x10 " + exchange("udapl2", "tcp", "udapl2", "tcp"));
+  EXPECT_TRUE(contains(traced.err, "CONNECTED"));
+  EXPECT_EQ(traced.out, "exchanged\n");
+}
+
+TEST(Environment, APrivilegedProgramIgnoresIt) {
+  const DatConf conf(entry("site"));
+  const TemporaryFile copy("");
+  ASSERT_EQ(run("cat '" + built("test/dat/exchange") + "' >" + copy.path()).status, 0);
+  struct statvfs mount {};
+  statvfs(copy.path().c_str(), &mount);
+  if ((mount.f_flag & (ST_NOSUID | ST_NOEXEC)) != 0 ||
+      prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 0 ||
+      chown(copy.path().c_str(), -1, getgid() + 1) != 0) {
+    GTEST_SKIP() << "cannot make a set-group-ID program here";
+  }
+  const std::string usual = exchange("udapl2", "site", "udapl2", "site");
+  const std::string command =
+      "DAT_DBG_TYPE=all " + copy.path() + usual.substr(usual.find("' ") + 1);
+  chmod(copy.path().c_str(), 0700);
+  EXPECT_EQ(run(command).status, 0);
+  chmod(copy.path().c_str(), 02710);
+  const Outcome outcome = run(command);
+  EXPECT_TRUE(contains(outcome.err, "DAT_PROVIDER_NOT_FOUND"));
+  EXPECT_FALSE(contains(outcome.err, "dapl: "));
+}
+
+/// In a network of its own, where the only adapters are those that the test makes.
+class Datinfo : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!support::NetworkNamespace::available()) GTEST_SKIP() << "needs a network namespace";
+    visit_.emplace(network_.emplace());
+  }
+
+  /// The output with each run of blanks as one.
+  static std::string squeezed(const std::string& arguments) {
+    return run(datinfo + arguments + " | tr -s ' '").out;
+  }
+
+  /// A Python expression over the JSON document `d`.
+  static std::string from_json(const std::string& arguments, const std::string& expression) {
+    return run(datinfo + "--json " + arguments + " | python3 -c 'import json, sys; " +
+               "d = json.load(sys.stdin); print(" + expression + ")'")
+        .out;
+  }
+
+  std::optional<support::NetworkNamespace> network_;
+  std::optional<support::NetworkNamespace::Visit> visit_;
+};
+
+TEST_F(Datinfo, ListsEveryAdapterAndWhyOneCannotOpen) {
+  const DatConf conf(entry("old", "u1.2") + entry("lost", "u2.0", "libnone.so.1") +
+                     entry("old", "u1.2") + entry("ofa-v2-x", "u2.0", "libdaploscm.so.2", "x0 1") +
+                     "typo u2 threadsafe\n");
+  const std::string list = squeezed("");
+  EXPECT_TRUE(contains(list, "old u1.2 tcp 127.0.0.1 " + conf.path() + ":1 ready\n"));
+  EXPECT_TRUE(contains(list, ":2 failed: libnone.so.1: cannot open shared object"));
+  EXPECT_TRUE(contains(list, ":3 unused: " + conf.path() + ":1 has this name and comes first"));
+  EXPECT_TRUE(contains(list, "tcp any tcp 127.0.0.1 built-in ready\n"));
+  EXPECT_TRUE(contains(list, "shm any shm 127.0.0.1 built-in ready\n"));
+  EXPECT_TRUE(contains(list, "Absent: this host has no RDMA device"));
+  EXPECT_TRUE(contains(list, ":5 field 2 is \"u2\""));
+  EXPECT_EQ(run(datinfo).status, 0);
+  EXPECT_EQ(
+      from_json("",
+                R"(*[a["state"] for a in d["adapters"][:4]], d["config"]["skipped"][0]["line"])"),
+      "ready failed unused absent 5\n");
+}
+
+TEST_F(Datinfo, ShowsTheLimitsThatTheAdapterReports) {
+  const DatConf conf(entry("\"a\\\"b\xff\""));
+  DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
+  DAT_IA_ATTR limits{};
+  ASSERT_TRUE(ok(dat_ib_open_query("tcp", &ia, DAT_IA_FIELD_ALL, &limits, 0, nullptr)));
+  ASSERT_TRUE(ok(dat_ib_close_query(ia)));
+  const std::string depth = std::to_string(limits.max_dto_per_ep);
+  EXPECT_TRUE(contains(squeezed("tcp"), " max_dto_per_ep " + depth + '\n'));
+  EXPECT_EQ(from_json("tcp", R"(d["adapters"][0]["limits"]["max_dto_per_ep"])"), depth + '\n');
+  EXPECT_EQ(from_json("", R"(d["adapters"][0]["name"])"), "a\"b\\xff\n");
+}
+
+TEST_F(Datinfo, RefusesWhatItDoesNotKnow) {
+  const DatConf empty;
+  const Outcome unknown = run(datinfo + "mthca9");
+  EXPECT_EQ(unknown.status, 1);
+  EXPECT_EQ(unknown.out, "");
+  EXPECT_TRUE(contains(unknown.err, "datinfo: mthca9: no adapter has that name; there are"));
+  EXPECT_EQ(run(datinfo + "--check mthca9").status, 1);
+  EXPECT_EQ(run(datinfo + "--frobnicate").status, 2);
+  EXPECT_EQ(run(datinfo + "tcp shm").status, 2);
+  EXPECT_EQ(run(datinfo + ">/dev/full").status, 1);
+  EXPECT_TRUE(contains(run(datinfo + "--help").out, "Examples:"));
+}
+
+TEST_F(Datinfo, CheckPassesAHealthyHostWithSpareLines) {
+  const DatConf conf("Rack 4\n" + entry("site") +
+                     entry("ofa-v2-x", "u2.0", "libdaploscm.so.2", "x0 1"));
+  const Outcome outcome = run(datinfo + "--check");
+  EXPECT_EQ(outcome.status, 0) << outcome.out;
+  EXPECT_TRUE(contains(outcome.out, "ok     shm: data sent to 127.0.0.1 came back intact"));
+  EXPECT_TRUE(contains(outcome.out, "1 entry is for RDMA hardware that this host lacks"));
+  EXPECT_EQ(run(datinfo + "--check ofa-v2-x").status, 1);
+}
+
+TEST_F(Datinfo, CheckFindsEachFaultAndGivesAFix) {
+  network_->run({"ip", "link", "add", "cut", "type", "veth", "peer", "name", "other"});
+  network_->run({"ip", "address", "add", "192.0.2.1/24", "dev", "cut"});
+  const std::vector<std::pair<std::string, std::string>> faults{
+      {"site u2.0 default\n", "skipped: field 3"},
+      {entry("site", "u2.0", "libnone.so.1"), "fix: install the provider's library"},
+      {entry("site", "u2.0", "libdapl-tcp.so.2", "cut 0"), "interface cut is down"},
+      {entry("site", "u2.0", "libdapl-tcp.so.2", "203.0.113.9 0"), "has an address"},
+      {std::string(2 << 20, '#'), "larger than 1 MiB"},
+  };
+  for (const auto& [text, message] : faults) {
+    const DatConf conf(text);
+    const Outcome outcome = run(datinfo + "--check");
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_TRUE(contains(outcome.out, message));
+    EXPECT_TRUE(contains(outcome.out, "\n1 fault.\n"));
+  }
+  const DatConf conf(faults[0].first);
+  EXPECT_EQ(from_json("--check", R"(d["faults"], d["findings"][1]["fix"][:5])"), "1 write\n");
+}
+
+TEST_F(Datinfo, CheckNoticesATransferThatFails) {
+  const DatConf empty;
+  network_->run({"ip", "route", "replace", "prohibit", "127.0.0.1", "table", "local"});
+  const Outcome outcome = run(datinfo + "--check tcp");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_TRUE(contains(outcome.out, "loopback transfer failed"));
+}
+
+// These run in the guest of test/guest, which has rxe0 on roce0 at 192.0.2.1, and siw0.
+
+TEST(Guest, DevicesAreListedFirstAndOpenUnderEveryApi) {
+  const DatConf empty;
+  const std::string names = run(datinfo + "| cut -d' ' -f1 | tr '\\n' ' '").out;
+  EXPECT_TRUE(names.starts_with("NAME rxe0 siw0 tcp-")) << names;
+  EXPECT_TRUE(exchanged(run(exchange("udapl1", "rxe0", "kdapl", "rxe0a"))));
+  EXPECT_TRUE(contains(run(datinfo + "rxe0b").err, "no adapter has that name"));
+}
+
+TEST(Guest, OurRegistryRunsTheProviderOfOpenFabrics) {
+  if (!has_openfabrics()) GTEST_SKIP() << "OpenFabrics uDAPL (libdapl2) is not installed";
+  const DatConf conf(entry("theirs", "u2.0", "libdaplofa.so.2", "roce0 0"));
+  EXPECT_TRUE(contains(run(datinfo + "theirs").out, "libdaplofa.so.2"));
+  EXPECT_TRUE(exchanged(run(exchange("udapl2", "theirs", "udapl1", "rxe0"))));
+}
+
+TEST(Guest, AStockLineWithAnAddressWorksOnceTheAddressExists) {
+  // The second library is one that is not installed, so that ours stands in.
+  const DatConf conf(entry("ofa-v2-ib0", "u2.0", "libdaplofa.so.2", "192.0.2.77 0") +
+                     entry("OpenIB-cma", "u1.2", "/nowhere/libdaplcma.so.1", "192.0.2.77 0"));
+  EXPECT_EQ(run(datinfo + "ofa-v2-ib0").status, 1);
+  EXPECT_EQ(run(datinfo + "OpenIB-cma").status, 1);
+  ASSERT_EQ(run("ip address add 192.0.2.77/32 dev roce0").status, 0);
+  const Outcome outcome = run(exchange("udapl2", "ofa-v2-ib0", "udapl1", "OpenIB-cma"));
+  EXPECT_TRUE(exchanged(outcome));
+  run("ip address del 192.0.2.77/32 dev roce0");
+}
+
+TEST(Guest, CheckFindsLowLockedMemoryAndAPortThatIsDown) {
+  const DatConf empty;
+  const Outcome healthy = run(datinfo + "--check");
+  EXPECT_EQ(healthy.status, 0) << healthy.out;
+  EXPECT_TRUE(contains(healthy.out, "siw0: data sent to 198.51.100.1 came back intact"));
+
+  const Outcome low =
+      run("ulimit -l 1024; setpriv --bounding-set -ipc_lock " + datinfo + "-c rxe0");
+  EXPECT_EQ(low.status, 1);
+  EXPECT_TRUE(contains(low.out, "FAULT  locked memory: limited to 1024 KiB"));
+
+  const Outcome down = run("ip link set roce0 down; " + datinfo + "-c rxe0; ip link set roce0 up");
+  EXPECT_TRUE(contains(down.out, "FAULT  rxe0: port 1 of rxe0 is down"));
+}
+
+}  // namespace
+}  // namespace dat_test
