@@ -30,18 +30,44 @@ conformance = executable(
   install: true,
 )
 
-confine = executable('confine', 'confine.cpp', dependencies: test_support_dep)
-
-on_host = {'suite': 'host', 'depends': plugins, 'timeout': 600}
-ipv6 = {'DAT_OVERRIDE': meson.current_source_dir() / 'ipv6.conf'}
-no_copies = '--deny-cross-process-copies'
-test('conformance-tcp', confine, args: [conformance, 'tcp'], kwargs: on_host)
-test('conformance-tcp-ipv6', confine, args: [conformance, 'tcp-ipv6'], env: ipv6, kwargs: on_host)
-test('conformance-shm', confine, args: [conformance, 'shm'], kwargs: on_host)
-test('conformance-shm-no-copies', confine, args: [no_copies, conformance, 'shm'], kwargs: on_host)
-
-if get_variable('have_verbs', false)
-  in_guest = {'suite': 'guest', 'depends': plugins, 'timeout': 1000, 'is_parallel': false}
-  test('conformance-rxe0', guest, args: [conformance, 'rxe0'], kwargs: in_guest)
-  test('conformance-siw0', guest, args: [conformance, 'siw0'], kwargs: in_guest)
+if not have_tests
+  subdir_done()
 endif
+
+confine = executable('confine', 'confine.cpp', dependencies: test_support_dep)
+check = [files('check-adapter'), conformance]
+no_copies = '--deny-cross-process-copies'
+ipv6 = {'DAT_OVERRIDE': meson.current_source_dir() / 'ipv6.conf'}
+on_host = {'suite': 'host', 'depends': plugins, 'timeout': 600}
+in_guest = {'suite': 'guest', 'depends': plugins, 'timeout': 1000, 'is_parallel': false}
+
+# One line for each adapter: its name, then its column in doc/features.md.
+test('conformance-tcp', confine, args: [check, 'tcp', 'tcp'], kwargs: on_host)
+test('conformance-ipv6', confine, args: [check, 'tcp-ipv6', 'tcp'], env: ipv6, kwargs: on_host)
+test('conformance-shm', confine, args: [check, 'shm', 'shm'], kwargs: on_host)
+test('conformance-shm-no-copies', confine, args: [no_copies, check, 'shm', 'shm'], kwargs: on_host)
+if have_verbs
+  test('conformance-rxe0', guest, args: [check, 'rxe0', 'Soft-RoCE'], kwargs: in_guest)
+  test('conformance-siw0', guest, args: [check, 'siw0', 'Soft-iWARP'], kwargs: in_guest)
+endif
+
+check_runner = find_program('runner/check')
+faulty_provider = shared_module(
+  'faulty-provider',
+  'runner/faulty_provider.cpp',
+  dependencies: dat2_dep.partial_dependency(includes: true),
+)
+test(
+  'conformance-runner',
+  check_runner,
+  args: [conformance, faulty_provider],
+  depends: plugins,
+  suite: ['host', 'nosan'],
+  timeout: 120,
+)
+test(
+  'conformance-openfabrics',
+  guest,
+  args: [check_runner.full_path(), conformance, '--openfabrics'],
+  kwargs: in_guest,
+)
