@@ -31,6 +31,16 @@ DAT_RETURN not_supported(const Adapter& adapter, const char* what) noexcept {
   return dat::fail(dat::not_supported(), "%s does not support %s", adapter.label(), what);
 }
 
+DAT_RETURN check_protocol(const Adapter& adapter, const DAT_COMM& comm) noexcept {
+  if (comm.domain == adapter.capabilities().address.family() && comm.type == SOCK_STREAM &&
+      (comm.protocol == 0 || comm.protocol == IPPROTO_TCP)) {
+    return DAT_SUCCESS;
+  }
+  return dat::fail(dat::error(DAT_COMM_NOT_SUPPORTED),
+                   "%s: a DAT_COMM must name the IA's address family, SOCK_STREAM and IPPROTO_TCP",
+                   adapter.label());
+}
+
 DAT_RETURN check_private_data(const Adapter& adapter, DAT_COUNT size, const void* data, int limit,
                               DAT_RETURN_SUBTYPE size_argument) noexcept {
   if (size < 0 || size > limit) {

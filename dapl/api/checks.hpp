@@ -31,6 +31,9 @@ constexpr DAT_RETURN_SUBTYPE next(DAT_RETURN_SUBTYPE argument) {
   return static_cast<DAT_RETURN_SUBTYPE>(argument + 1);
 }
 
+/// The "common" calls speak one protocol: TCP, in the family of the IA's address.
+DAT_RETURN check_protocol(const Adapter& adapter, const DAT_COMM& comm) noexcept;
+
 /// `size_argument` numbers the size; the pointer follows it.
 DAT_RETURN check_private_data(const Adapter& adapter, DAT_COUNT size, const void* data, int limit,
                               DAT_RETURN_SUBTYPE size_argument) noexcept;

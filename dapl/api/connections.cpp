@@ -147,13 +147,8 @@ DAT_RETURN csp_create(DAT_IA_HANDLE handle, DAT_COMM* comm, DAT_IA_ADDRESS_PTR g
   const Locked<Adapter> adapter(handle);
   if (!adapter) return stale<Adapter>();
   if (comm == nullptr) return bad_argument(DAT_INVALID_ARG2, "the DAT_COMM is null");
+  if (const DAT_RETURN refusal = check_protocol(*adapter, *comm)) return refusal;
   const Address& own = adapter->capabilities().address;
-  if (comm->domain != own.family() || comm->type != SOCK_STREAM ||
-      (comm->protocol != 0 && comm->protocol != IPPROTO_TCP)) {
-    return dat::fail(dat::error(DAT_COMM_NOT_SUPPORTED),
-                     "%s: a CSP needs the IA's address family, SOCK_STREAM and IPPROTO_TCP",
-                     adapter->label());
-  }
   const Address address = address_from(given, DAT_INVALID_ARG3);
   if (!address.is_wildcard() && !address.same_host(own)) {
     return dat::fail(dat::error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE),

@@ -78,7 +78,7 @@ DAT_RETURN ep_create_with_srq(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz, DAT_EVD_HA
 DAT_RETURN ep_modify(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM* changes) {
   constexpr DAT_EP_PARAM_MASK changeable =
       DAT_EP_FIELD_PZ_HANDLE | DAT_EP_FIELD_RECV_EVD_HANDLE | DAT_EP_FIELD_REQUEST_EVD_HANDLE |
-      DAT_EP_FIELD_CONNECT_EVD_HANDLE | DAT_EP_FIELD_EP_ATTR_ALL;
+      DAT_EP_FIELD_CONNECT_EVD_HANDLE | DAT_EP_FIELD_COMM | DAT_EP_FIELD_EP_ATTR_ALL;
   constexpr DAT_EP_PARAM_MASK specific =
       DAT_EP_FIELD_EP_ATTR_NUM_TRANSPORT_ATTR | DAT_EP_FIELD_EP_ATTR_TRANSPORT_SPECIFIC_ATTR |
       DAT_EP_FIELD_EP_ATTR_NUM_PROVIDER_ATTR | DAT_EP_FIELD_EP_ATTR_PROVIDER_SPECIFIC_ATTR;
@@ -96,6 +96,9 @@ DAT_RETURN ep_modify(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, const DAT_EP_
   }
 
   Adapter& adapter = endpoint->adapter();
+  if (asks(DAT_EP_FIELD_COMM)) {
+    if (const DAT_RETURN refusal = check_protocol(adapter, changes->comm)) return refusal;
+  }
   const auto attributes =
       EndpointAttributes::checked(endpoint->attributes().merged(mask, changes->ep_attr),
                                   adapter.capabilities(), adapter.label(), DAT_INVALID_ARG3);
