@@ -39,7 +39,7 @@ TEST_F(Adapters, OpenRefusesBadArguments) {
   expect_code(dat_ia_open(nullptr, 8, &evd, &ia), bad_argument(1));
   expect_code(dat_ia_open(too_long.data(), 8, &evd, &ia), bad_argument(1));
   expect_code(open_adapter(-1, &evd, &ia), bad_argument(2));
-  expect_code(open_adapter(8, nullptr, &ia), bad_argument(3));
+  expect_code(open_adapter(8, nullptr, &ia), bad_handle(DAT_INVALID_HANDLE_EVD_ASYNC));
   expect_code(open_adapter(8, &evd, nullptr), bad_handle(DAT_INVALID_HANDLE_IA));
   EXPECT_EQ(evd, DAT_HANDLE_NULL);
   EXPECT_EQ(ia, DAT_HANDLE_NULL);

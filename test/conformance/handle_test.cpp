@@ -4,6 +4,7 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "test/conformance/fixture.hpp"
@@ -30,7 +31,7 @@ DAT_RETURN release(DAT_HANDLE_TYPE type, DAT_HANDLE handle) {
 /// One handle argument of one call. The call's other arguments are good.
 struct Argument {
   const char* name;
-  DAT_RETURN_SUBTYPE refusal;
+  std::optional<DAT_RETURN_SUBTYPE> refusal;  // none if any subtype will do
   std::function<DAT_RETURN(DAT_HANDLE)> call;
   bool may_be_null = false;
 };
@@ -96,9 +97,13 @@ class Handles : public TwoSides {
     }
     for (const Argument& argument : arguments) {
       SCOPED_TRACE(argument.name);
-      const DAT_RETURN expected = bad_handle(argument.refusal);
-      if (!argument.may_be_null) expect_code(argument.call(DAT_HANDLE_NULL), expected);
-      for (DAT_HANDLE handle : bad) expect_code(argument.call(handle), expected);
+      const auto expect_refusal = [&argument](DAT_HANDLE handle) {
+        const DAT_RETURN code = argument.call(handle);
+        argument.refusal ? expect_code(code, bad_handle(*argument.refusal))
+                         : expect_type(code, DAT_INVALID_HANDLE);
+      };
+      if (!argument.may_be_null) expect_refusal(DAT_HANDLE_NULL);
+      for (DAT_HANDLE handle : bad) expect_refusal(handle);
     }
     EXPECT_EQ(out, DAT_HANDLE_NULL);
     expect_state(server, DAT_EP_STATE_UNCONNECTED);
@@ -296,7 +301,8 @@ TEST_F(Handles, OfEndpoints) {
 
 TEST_F(Handles, OfEndpointsInExtensions) {
   require(feature::ib_extension);
-  constexpr auto bad = DAT_INVALID_HANDLE_EP;
+  // One call carries every extension, so a registry does not know which type it wanted.
+  constexpr auto bad = std::nullopt;
   const Arguments arguments{
       {"fetch_and_add", bad,
        [&](H h) { return dat_ib_post_fetch_and_add(h, 1, &local, cookie(0), &remote, 0); }},

@@ -306,8 +306,8 @@ TEST_F(CommonServicePoints, RefuseBadArguments) {
   expect_type(create(stream), DAT_PORT_IN_USE);
   expect_code(listen_on(address.qualifier), DAT_CONN_QUAL_IN_USE);
 
-  const DAT_EP_PARAM with_comm{.comm = stream};
-  must(dat_ep_modify(client.handle, DAT_EP_FIELD_COMM, &with_comm));
+  const DAT_EP_PARAM with_comm{.comm = {AF_UNIX, SOCK_STREAM, 0}};
+  expect_type(dat_ep_modify(client.handle, DAT_EP_FIELD_COMM, &with_comm), DAT_COMM_NOT_SUPPORTED);
   Address to = with_port(address);
   expect_code(dat_ep_common_connect(client.handle, to.pointer(), 0, 0, nullptr), bad_argument(3));
   expect_code(dat_ep_common_connect(client.handle, to.pointer(), 1000, -1, nullptr),

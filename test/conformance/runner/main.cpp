@@ -40,10 +40,11 @@ enum class Action { test, debug, features, list, help };
 struct Options {
   Action action = Action::test;
   Selection selection;
+  Duration patience = support::patience();
   bool verbose = false;
 };
 
-bool set_patience_from(std::string_view text) {
+bool parse_patience(std::string_view text, Duration& patience) {
   constexpr int longest = 3600;  // a DAT_TIMEOUT holds little more
   int seconds = 0;
   const auto [end, problem] = std::from_chars(text.begin(), text.end(), seconds);
@@ -51,7 +52,7 @@ bool set_patience_from(std::string_view text) {
     std::fprintf(stderr, "dat-conformance: --patience takes 1 to %d seconds\n", longest);
     return false;
   }
-  set_patience(std::chrono::seconds(seconds));
+  patience = std::chrono::seconds(seconds);
   return true;
 }
 
@@ -77,7 +78,7 @@ std::optional<Options> parse(int argc, char** argv) {
       case 'd': options.action = Action::debug; break;
       case 'h': options.action = Action::help; break;
       case 'p':
-        if (!set_patience_from(optarg)) return std::nullopt;
+        if (!parse_patience(optarg, options.patience)) return std::nullopt;
         break;
       default: return std::nullopt;
     }
@@ -130,6 +131,8 @@ void print_tests() {
 
 ExitStatus test_adapter(const Options& options) {
   if (!try_adapter([](const Adapter&) {})) return cannot_test;
+  // Only now: the first open reads libraries from disk, which a short patience may not allow.
+  set_patience(options.patience);
   Report report(options.verbose);
   supervise(options.selection, report);
   if (report.empty()) {
@@ -143,7 +146,9 @@ ExitStatus test_adapter(const Options& options) {
 ExitStatus run(const Options& options) {
   switch (options.action) {
     case Action::test: return test_adapter(options);
-    case Action::debug: return run_here(options.selection) ? conforms : has_faults;
+    case Action::debug:
+      set_patience(options.patience);
+      return run_here(options.selection) ? conforms : has_faults;
     case Action::features: return try_adapter(print_features) ? conforms : cannot_test;
     case Action::list: print_tests(); break;
     case Action::help: std::fputs(usage, stdout); break;
