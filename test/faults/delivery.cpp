@@ -1,0 +1,191 @@
+// Promises 2 to 5, between processes and under the races that could break them.
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstdlib>
+#include <cstring>
+#include <set>
+#include <thread>
+
+#include "test/faults/dice.hpp"
+#include "test/faults/remote.hpp"
+#include "test/faults/setting.hpp"
+
+namespace faults {
+namespace {
+
+class Delivery : public OnAdapter {};
+INSTANTIATE_TEST_SUITE_P(, Delivery, every_adapter(), adapter_label);
+
+std::atomic_ref<std::uint64_t> last_word(const Buffer& buffer) {
+  return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(buffer.bytes.last(8).data()));
+}
+
+TEST_P(Delivery, TailOfAWriteLandsLastAndOnce) {
+  if (in_guest()) GTEST_SKIP() << "a device decides the order in which it places bytes";
+  if (thread_sanitizer) GTEST_SKIP() << "spinning on memory is a race by design";
+  constexpr Rounds rounds{.quick = 150, .full = 20000};
+  constexpr unsigned most = 1U << 20U;
+  const std::uint64_t seed = run_seed();
+  const auto message_of = [](const Buffer& memory, Dice& dice) {
+    const unsigned length = 8 * dice.size(most / 8);
+    return memory.slice(most - length, length);
+  };
+
+  Remote target(name(), most, [&](End& end, const Channel& writer) {
+    Dice dice(seed);
+    for (unsigned round = 0; round < rounds.count(); ++round) {
+      const Buffer message = message_of(end.memory, dice);
+      require(last_word(message) == 0, "the tail landed twice");
+      writer.notify();
+      eventually([&] {
+        for (int spins = 0; spins < 500; ++spins) {
+          if (last_word(message) != 0) return true;
+        }
+        return false;
+      });
+      require(message.holds(round), "the tail was torn, or landed before the rest");
+      last_word(message) = 0;
+    }
+  });
+  Dice dice(seed);
+  const End& writer = target.near;
+  for (unsigned round = 0; round < rounds.count(); ++round) {
+    const Buffer message = message_of(writer.memory, dice);
+    message.fill(round);
+    target.child.channel().await();
+    writer.endpoint.write(message, {writer.peer_memory.virtual_address + most - message.size(),
+                                    message.size(), writer.peer_memory.rmr_context});
+    next_completion(writer.endpoint.request_evd);
+  }
+  target.child.join();
+}
+
+TEST_P(Delivery, CompletedSendsSurviveWhateverFollows) {
+  if (is_iwarp_device()) GTEST_SKIP() << "an iWARP device decides";
+  enum class Then { exit, disconnect, free_endpoint, close, count };
+  constexpr Rounds rounds{.quick = 8, .quick_guest = 4, .full = 400, .full_guest = 12};
+  constexpr unsigned count = 8;
+  Dice dice(run_seed());
+  for (unsigned round = 0; round < rounds.count(); ++round) {
+    const auto then = static_cast<Then>(round % static_cast<unsigned>(Then::count));
+    const unsigned size = dice.size(300000);
+    Remote sender(name(), size, [&](End& end, const Channel& receiver) {
+      end.memory.fill(round);
+      receiver.await();
+      for (unsigned sent = 0; sent < count; ++sent) end.endpoint.send(end.memory);
+      for (unsigned done = 0; done < count; ++done) next_success(end.endpoint.request_evd);
+      // The memory is the consumer's again.
+      end.memory.fill(round + 1);
+      if (then == Then::disconnect) dat_ep_disconnect(end.endpoint.handle, DAT_CLOSE_ABRUPT_FLAG);
+      if (then == Then::free_endpoint) dat_ep_free(end.endpoint.handle);
+      if (then == Then::close) end.adapter.close();
+      std::exit(EXIT_SUCCESS);
+    });
+
+    End& receiver = sender.near;
+    const Buffer inbox = receiver.adapter.buffer(std::size_t{count} * size);
+    const auto slot = [&](std::size_t index) { return inbox.slice(index * size, size); };
+    for (unsigned index = 0; index < count; ++index) receiver.endpoint.recv(slot(index));
+    // Closing a socket with input unread resets it, and this send has no receive to go to.
+    if (!in_guest() && dice.one_in(2)) receiver.endpoint.send(receiver.memory);
+    sender.child.channel().notify();
+    for (unsigned index = 0; index < count; ++index) {
+      next_success(receiver.endpoint.recv_evd);
+      ASSERT_TRUE(slot(index).holds(round)) << "round " << round;
+    }
+    next_ending(receiver.endpoint.connect_evd);
+    sender.child.join();
+  }
+}
+
+TEST_P(Delivery, SendsWaitForReceivesAndWritesWaitBehindThem) {
+  if (is_iwarp_device()) GTEST_SKIP() << "an iWARP device breaks the connection instead";
+  constexpr unsigned count = 24;
+  constexpr unsigned size = 200000;
+  ConnectedPair pair(name());
+  const Buffer from = pair.client_side.buffer(std::size_t{count} * size);
+  const Buffer into = pair.server_side.buffer(size);
+  const Buffer flag = pair.server_side.buffer(8);
+  for (std::size_t index = 0; index < count; ++index) {
+    const Buffer message = from.slice(index * size, index % 2 == 0 ? 8 : size);
+    message.fill(index);
+    pair.client.send(message, index);
+  }
+  pair.client.write(from.slice(0, 8), flag.remote(), count);
+  pair.client.read(from.slice(8, 8), flag.remote(), count + 1);
+
+  must_be_empty(pair.server.connect_evd, 100ms);
+  for (unsigned index = 0; index < count; ++index) {
+    ASSERT_TRUE(flag.is_zero()) << "the write overtook send " << index;
+    pair.server.recv(into);
+    ASSERT_TRUE(into.slice(0, next_success(pair.server.recv_evd).transfered_length).holds(index));
+  }
+  for (unsigned index = 0; index < count + 2; ++index) {
+    ASSERT_EQ(next_success(pair.client.request_evd).user_cookie.as_64, index);
+  }
+  EXPECT_TRUE(from.slice(8, 8).holds(0));
+}
+
+TEST_P(Delivery, NothingLandsOnceARegionIsFreed) {
+  constexpr Rounds rounds{.quick = 8, .quick_guest = 2, .full = 500, .full_guest = 15};
+  Dice dice(run_seed());
+  for (unsigned round = 0; round < rounds.count(); ++round) {
+    Remote writer(name(), dice.size(2U << 20U), [](End& end, const Channel& target) {
+      end.memory.fill(1);
+      for (int ahead = 0; ahead < 4; ++ahead) end.endpoint.write(end.memory, end.peer_memory);
+      next_success(end.endpoint.request_evd);
+      target.notify();
+      do {
+        end.endpoint.write(end.memory, end.peer_memory);
+      } while (next_completion(end.endpoint.request_evd).status == DAT_DTO_SUCCESS);
+    });
+    const End& target = writer.near;
+    writer.child.channel().await();
+    must_be_empty(target.endpoint.connect_evd, Duration(dice.size(2000)));
+    // A writer that was descheduled in the middle of a copy makes the call give up for now.
+    eventually([&] { return dat_lmr_free(target.memory.lmr) == DAT_SUCCESS; });
+    std::memset(target.memory.bytes.data(), 0, target.memory.size());
+    next_ending(target.endpoint.connect_evd);
+    writer.child.join();
+    ASSERT_TRUE(target.memory.is_zero()) << "round " << round;
+  }
+}
+
+TEST(Keys, OnTcpSayNothingAboutEachOther) {
+  if (in_guest()) GTEST_SKIP() << "a device chooses its own keys";
+  constexpr int count = 2048;
+  const auto draw = [] {
+    Adapter adapter("tcp");
+    const Bytes memory = adapter.memory(64);
+    std::vector<std::uint32_t> keys;
+    for (int index = 0; index < count; ++index) {
+      const Buffer buffer = adapter.register_memory(memory);
+      keys.push_back(buffer.rmr_context);
+      if (index % 2 == 0) must(dat_lmr_free(buffer.lmr));
+    }
+    return keys;
+  };
+  const auto keys = draw();
+
+  // A counter, a slot number or a generation shows as a bit that seldom flips, or as a repeated
+  // step. The margin is 8 standard deviations.
+  for (unsigned bit = 0; bit < 32; ++bit) {
+    int flips = 0;
+    for (int index = 1; index < count; ++index)
+      flips += (keys[index] ^ keys[index - 1]) >> bit & 1U;
+    EXPECT_NEAR(flips, count / 2, 182) << "bit " << bit;
+  }
+  std::set<std::uint32_t> steps;
+  for (int index = 1; index < count; ++index) steps.insert(keys[index] - keys[index - 1]);
+  EXPECT_GT(steps.size(), count - 6U);
+
+  // A generator seeded from anything that a fork copies would give the child the same keys.
+  Child child([&](const Channel& parent) { parent.send(draw().back()); });
+  const auto again = draw();
+  EXPECT_NE(child.channel().receive<std::uint32_t>(), again.back());
+  EXPECT_NE(again.back(), keys.back());
+}
+
+}  // namespace
+}  // namespace faults

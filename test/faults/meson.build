@@ -1,0 +1,55 @@
+faults_common = static_library(
+  'faults-common',
+  'census.cpp',
+  'node.cpp',
+  'nursery.cpp',
+  dependencies: test_support_dep,
+  cpp_args: '-O1',
+)
+
+faults_setting = static_library('faults-setting', 'setting.cpp', dependencies: [gtest_dep, test_support_dep])
+
+faults = executable(
+  'faults',
+  'delivery.cpp',
+  'field_cases.cpp',
+  'forks.cpp',
+  'links.cpp',
+  'model_walk.cpp',
+  'peer_death.cpp',
+  'resources.cpp',
+  'threads.cpp',
+  link_with: [faults_common, faults_setting],
+  dependencies: [gtest_dep, test_support_dep],
+)
+
+# A program of its own, since it replaces operator new.
+faults_injection = executable(
+  'faults-injection',
+  'injection.cpp',
+  'injector.cpp',
+  link_with: [faults_common, faults_setting],
+  dependencies: [gtest_dep, test_support_dep],
+)
+
+faults_in_guest = ['sh', '-c', '"$0" && "$1"', faults, faults_injection]
+long_form = {'DAPPLE_LONG': '1'}
+
+foreach name, program : {'faults': faults, 'faults-injection': faults_injection}
+  test(name, program, depends: plugins, suite: 'host', timeout: 600)
+endforeach
+test('faults-long', faults, env: long_form, depends: plugins, suite: 'long', timeout: 7200)
+
+if get_variable('have_verbs', false)
+  test('faults-guest', guest, args: faults_in_guest, depends: plugins, suite: 'guest', is_parallel: false, timeout: 900)
+  test(
+    'faults-guest-long',
+    guest,
+    args: ['--seconds', '3600', faults_in_guest],
+    env: long_form,
+    depends: plugins,
+    suite: 'long',
+    is_parallel: false,
+    timeout: 3700,
+  )
+endif
