@@ -61,7 +61,8 @@ void Inventory::add(Object& object, DAT_HANDLE_TYPE type) {
   slot->object = &object;
   slot->type = type;
   slot->provider.store(&table_, std::memory_order_release);
-  slot->guard.store(&lock_, std::memory_order_release);
+  // A request can still arrive while a closing IA waits for its threads.
+  if (!retracted_) slot->guard.store(&lock_, std::memory_order_release);
   object.slot_ = slot;
   object.type_ = type;
 
@@ -72,15 +73,16 @@ void Inventory::add(Object& object, DAT_HANDLE_TYPE type) {
 }
 
 void Inventory::destroy(Object& object) noexcept {
-  if (!retracted_) dat::release_slot(*object.slot_);
+  dat::release_slot(*object.slot_);
   --kinds_[object.type_].count.live;
   delete &object;
 }
 
 void Inventory::retract_handles() noexcept {
-  if (std::exchange(retracted_, true)) return;
+  retracted_ = true;
   for (Kind& kind : kinds_) {
-    for (Object& object : kind.objects) dat::release_slot(*object.slot_);
+    for (Object& object : kind.objects)
+      object.slot_->guard.store(nullptr, std::memory_order_release);
   }
 }
 
@@ -89,6 +91,7 @@ void Inventory::destroy_all() noexcept {
     List<Object>& objects = kinds_[row.type].objects;
     while (row.type != DAT_HANDLE_TYPE_IA && !objects.empty()) destroy(objects.front());
   }
+  for (Object& adapter : kinds_[DAT_HANDLE_TYPE_IA].objects) dat::release_slot(*adapter.slot_);
 }
 
 }  // namespace dapl
