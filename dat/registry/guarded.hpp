@@ -3,6 +3,7 @@
 #include <exception>
 #include <new>
 
+#include "dat/base/cancel_state.hpp"
 #include "dat/base/diagnostics.hpp"
 
 namespace dat {
@@ -10,6 +11,7 @@ namespace dat {
 /// Runs the body of a registry call, so that no exception crosses the C ABI.
 template <class Body>
 DAT_RETURN guarded(Body body) noexcept {
+  const CancelState no_cancel;
   try {
     return body();
   } catch (const std::bad_alloc&) {
