@@ -26,8 +26,11 @@ Descriptor create_shared_file() {
 Mapping map_shared_file(const Descriptor& file) {
   struct stat status {};
   const int seals = fcntl(file.get(), F_GET_SEALS);
-  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.get(), &status) != 0 ||
-      status.st_size != sizeof(Shared)) {
+  if (fstat(file.get(), &status) != 0) {
+    throw Error::from_errno(errno, DAT_RESOURCE_MEMORY,
+                            "cannot examine a connection's shared memory");
+  }
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || status.st_size != sizeof(Shared)) {
     throw Error(dat::error(DAT_INTERNAL_ERROR),
                 "the peer's shared memory is not a sealed file of the right size");
   }
