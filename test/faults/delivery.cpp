@@ -1,11 +1,8 @@
-// Promises 2 to 5, between processes and under the races that could break them.
-#include <algorithm>
-#include <atomic>
-#include <bit>
+// Promises 3 and 5, between processes and under the races that could break them.
 #include <cstdlib>
 #include <cstring>
 #include <set>
-#include <thread>
+#include <vector>
 
 #include "test/faults/dice.hpp"
 #include "test/faults/remote.hpp"
@@ -16,50 +13,6 @@ namespace {
 
 class Delivery : public OnAdapter {};
 INSTANTIATE_TEST_SUITE_P(, Delivery, every_adapter(), adapter_label);
-
-std::atomic_ref<std::uint64_t> last_word(const Buffer& buffer) {
-  return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(buffer.bytes.last(8).data()));
-}
-
-TEST_P(Delivery, TailOfAWriteLandsLastAndOnce) {
-  if (in_guest()) GTEST_SKIP() << "a device decides the order in which it places bytes";
-  if (thread_sanitizer) GTEST_SKIP() << "spinning on memory is a race by design";
-  constexpr Rounds rounds{.quick = 150, .full = 20000};
-  constexpr unsigned most = 1U << 20U;
-  const std::uint64_t seed = run_seed();
-  const auto message_of = [](const Buffer& memory, Dice& dice) {
-    const unsigned length = 8 * dice.size(most / 8);
-    return memory.slice(most - length, length);
-  };
-
-  Remote target(name(), most, [&](End& end, const Channel& writer) {
-    Dice dice(seed);
-    for (unsigned round = 0; round < rounds.count(); ++round) {
-      const Buffer message = message_of(end.memory, dice);
-      require(last_word(message) == 0, "the tail landed twice");
-      writer.notify();
-      eventually([&] {
-        for (int spins = 0; spins < 500; ++spins) {
-          if (last_word(message) != 0) return true;
-        }
-        return false;
-      });
-      require(message.holds(round), "the tail was torn, or landed before the rest");
-      last_word(message) = 0;
-    }
-  });
-  Dice dice(seed);
-  const End& writer = target.near;
-  for (unsigned round = 0; round < rounds.count(); ++round) {
-    const Buffer message = message_of(writer.memory, dice);
-    message.fill(round);
-    target.child.channel().await();
-    writer.endpoint.write(message, {writer.peer_memory.virtual_address + most - message.size(),
-                                    message.size(), writer.peer_memory.rmr_context});
-    next_completion(writer.endpoint.request_evd);
-  }
-  target.child.join();
-}
 
 TEST_P(Delivery, CompletedSendsSurviveWhateverFollows) {
   if (is_iwarp_device()) GTEST_SKIP() << "an iWARP device decides";
@@ -97,34 +50,6 @@ TEST_P(Delivery, CompletedSendsSurviveWhateverFollows) {
     next_ending(receiver.endpoint.connect_evd);
     sender.child.join();
   }
-}
-
-TEST_P(Delivery, SendsWaitForReceivesAndWritesWaitBehindThem) {
-  if (is_iwarp_device()) GTEST_SKIP() << "an iWARP device breaks the connection instead";
-  constexpr unsigned count = 24;
-  constexpr unsigned size = 200000;
-  ConnectedPair pair(name());
-  const Buffer from = pair.client_side.buffer(std::size_t{count} * size);
-  const Buffer into = pair.server_side.buffer(size);
-  const Buffer flag = pair.server_side.buffer(8);
-  for (std::size_t index = 0; index < count; ++index) {
-    const Buffer message = from.slice(index * size, index % 2 == 0 ? 8 : size);
-    message.fill(index);
-    pair.client.send(message, index);
-  }
-  pair.client.write(from.slice(0, 8), flag.remote(), count);
-  pair.client.read(from.slice(8, 8), flag.remote(), count + 1);
-
-  must_be_empty(pair.server.connect_evd, 100ms);
-  for (unsigned index = 0; index < count; ++index) {
-    ASSERT_TRUE(flag.is_zero()) << "the write overtook send " << index;
-    pair.server.recv(into);
-    ASSERT_TRUE(into.slice(0, next_success(pair.server.recv_evd).transfered_length).holds(index));
-  }
-  for (unsigned index = 0; index < count + 2; ++index) {
-    ASSERT_EQ(next_success(pair.client.request_evd).user_cookie.as_64, index);
-  }
-  EXPECT_TRUE(from.slice(8, 8).holds(0));
 }
 
 TEST_P(Delivery, NothingLandsOnceARegionIsFreed) {

@@ -1,5 +1,6 @@
 #include "test/faults/injector.hpp"
 
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -90,6 +91,7 @@ constexpr auto infallible = std::to_array<std::uint32_t>({
     SYS_nanosleep,
     SYS_timerfd_settime,
     SYS_shutdown,
+    SYS_msync,
     SYS_epoll_pwait,
 #ifdef SYS_epoll_wait
     SYS_epoll_wait,
@@ -117,6 +119,10 @@ int error_for(const seccomp_data& call) {
     case SYS_timerfd_create:
     case SYS_memfd_create:
     case SYS_pidfd_open: return EMFILE;
+    case SYS_fcntl:
+      return call.args[1] == F_GET_SEALS || call.args[1] == F_GETFL || call.args[1] == F_GETFD
+                 ? 0
+                 : ENOMEM;
     case SYS_clone:
     case SYS_clone3: return EAGAIN;
     case SYS_epoll_ctl: return call.args[1] == EPOLL_CTL_ADD ? ENOSPC : 0;

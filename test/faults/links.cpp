@@ -54,7 +54,7 @@ class Link : public testing::Test {
     const std::string rules =
         "add table ip loss; flush table ip loss;"
         "add chain ip loss input { type filter hook input priority 0; };"
-        "add rule ip loss input numgen random mod 100 + 1 <= " +
+        "add rule ip loss input numgen random mod 100 offset 1 <= " +
         std::to_string(percent) + " drop";
     hosts_->near.run({"nft", rules});
     hosts_->far.run({"nft", rules});
@@ -105,7 +105,7 @@ TEST_F(Link, BlackHoleDuringWritesEndsTheConnection) {
 
 TEST_F(Link, StoppedPeerWithAFullWindowIsNotDead) {
   // With so small a buffer, the first write shuts the window.
-  hosts_->far.run({"sh", "-c", "echo 2048 2048 2048 >/proc/sys/net/ipv4/tcp_rmem"});
+  hosts_->far.run({"sh", "-c", "echo 4096 4096 4096 >/proc/sys/net/ipv4/tcp_rmem"});
   const auto idle = establish({});
   const auto busy = establish({});
   peer_->stop();

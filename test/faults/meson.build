@@ -40,7 +40,7 @@ foreach name, program : {'faults': faults, 'faults-injection': faults_injection}
 endforeach
 test('faults-long', faults, env: long_form, depends: plugins, suite: 'long', timeout: 7200)
 
-if get_variable('have_verbs', false)
+if have_verbs
   test('faults-guest', guest, args: faults_in_guest, depends: plugins, suite: 'guest', is_parallel: false, timeout: 900)
   test(
     'faults-guest-long',
