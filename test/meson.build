@@ -24,7 +24,6 @@ add_test_setup('quick', exclude_suites: ['guest', 'long'], is_default: not meson
 
 subdir('support')
 subdir('guest')
-subdir('faults')
 subdir('conformance')
 subdir('shm')
 if not have_tests
@@ -33,6 +32,8 @@ endif
 
 isolated = find_program('isolated')
 
+subdir('faults')
+subdir('fuzz')
 subdir('bench')
 subdir('tcp')
 subdir('kdapltest')

@@ -1,0 +1,43 @@
+// The requests, replies and rejections that set up RC, UC and UD on verbs.
+#include "providers/verbs/wire.hpp"
+#include "test/fuzz/target.hpp"
+
+namespace {
+
+using namespace dapl::verbs;
+using dapl::Service;
+using fuzz::check;
+
+void check_greeting(const Greeting& greeting, const Payload& encoded_again, fuzz::Bytes payload) {
+  check(fuzz::lies_within(greeting.private_data, payload), "private data is part of the message");
+  check(encoded_again.bytes().size() == payload.size(), "decoding loses no byte");
+  if (greeting.service != Service::datagram) return;
+  check(fuzz::same(encoded_again.bytes(), payload), "a datagram greeting has one spelling");
+  check(greeting.datagram_queue > 1 && greeting.datagram_queue < 0xffffff,
+        "a peer cannot aim datagrams at the fabric's management or at a multicast group");
+}
+
+}  // namespace
+
+int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  fuzz::Input input(data, size);
+  const unsigned fields = input.byte();
+  const Retries retries{static_cast<std::uint8_t>(fields & 7U),
+                        static_cast<std::uint8_t>(fields >> 3U & 7U)};
+  const fuzz::Bytes payload = input.take(255);
+
+  if (const auto request = decode_request(retries, payload)) {
+    check_greeting(*request, encode_request(*request), payload);
+  }
+  for (const Service asked : {Service::reliable, Service::unreliable, Service::datagram}) {
+    const auto reply = decode_reply(asked, payload);
+    if (!reply) continue;
+    check(reply->service == asked, "a reply cannot change the service");
+    check_greeting(*reply, encode_reply(*reply), payload);
+  }
+  if (const auto reason = decode_reject(payload)) {
+    const Payload again = encode_reject(*reason);
+    check(fuzz::same(decode_reject(again.bytes()).value(), *reason), "a rejection keeps its data");
+  }
+  return 0;
+}
