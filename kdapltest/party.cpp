@@ -21,8 +21,7 @@ void Party::listen(DAT_CONN_QUAL first, bool reserved) {
 
 void Party::accept(const Patience& patience) {
   std::vector<bool> accepted(links_.size());
-  size_t established = 0;
-  events_.drive("the test's connections", patience, [&] {
+  const auto accept_requests = [&] {
     while (events_.has_request()) {
       ConnectionRequest request = events_.take_request();
       const size_t index = request.qualifier() - first_qualifier_;
@@ -30,18 +29,23 @@ void Party::accept(const Patience& patience) {
       accepted[index] = true;
       request.accept(reserved_ ? DAT_HANDLE_NULL : links_[index].ep());
     }
-    while (established < links_.size() && links_[established].established()) ++established;
-    return established == links_.size();
-  });
+  };
+  for (size_t index = 0; index < links_.size(); ++index) {
+    events_.drive("a test connection", patience, [&] {
+      accept_requests();
+      return links_[index].established();
+    });
+    greet(index, patience);
+  }
   stop_listening();
 }
 
 void Party::connect(Destination destination, std::string_view greeting, const Patience& patience) {
-  // One at a time, since dapltest's server takes them only in order.
-  for (Link& each : links_) {
-    each.connect(destination, patience.silence, std::string(greeting));
-    events_.drive("a test connection", {patience.stop}, [&each] { return each.established(); });
-    ++destination.qualifier;
+  for (size_t index = 0; index < links_.size(); ++index, ++destination.qualifier) {
+    Link& next = links_[index];
+    next.connect(destination, patience.silence, std::string(greeting));
+    events_.drive("a test connection", {patience.stop}, [&next] { return next.established(); });
+    greet(index, patience);
   }
 }
 

@@ -51,6 +51,9 @@ class Party {
   void close(const Patience& patience);
 
  private:
+  /// Whatever the protocol has follow each connection, before the next one is made.
+  virtual void greet(size_t /*index*/, const Patience& /*patience*/) {}
+
   Side side_;
   Adapter adapter_;
   Events events_;

@@ -56,11 +56,14 @@ void TransactionParty::add_lane(Link& link) {
   lanes_.push_back(std::move(lane));
 }
 
-void TransactionParty::run(std::endian peer_order, const Patience& patience) {
-  const auto keys = [](Lane& lane) -> Buffer& { return lane.keys_out; };
-  const auto barrier = [](Lane& lane) -> Buffer& { return lane.barrier_out; };
+void TransactionParty::greet(size_t index, const Patience& patience) {
+  Lane& lane = lanes_[index];
+  if (side() == Side::client) lane.link.post_send(lane.keys_out);
+  events().drive("the peer's keys", patience, [&lane] { return lane.link.has_received(1); });
+  if (side() == Side::server) lane.link.post_send(lane.keys_out);
+}
 
-  exchange("the peer's keys", Side::client, keys, patience);
+void TransactionParty::run(std::endian peer_order, const Patience& patience) {
   for (Lane& lane : lanes_) {
     for (size_t step = 0; step < steps_.size(); ++step) {
       lane.remote_keys.push_back(
@@ -68,30 +71,25 @@ void TransactionParty::run(std::endian peer_order, const Patience& patience) {
       if (receives(steps_[step])) lane.link.post_receive(*lane.buffers[step]);
     }
   }
-  exchange("the start of the test", Side::server, barrier, patience);
+  pass_barrier("the start of the test", patience);
   await_each("the start of the test", patience, [](Link& each) { return each.idle(); });
 
   result_.start = result_.end = Clock::now();
   start_step();
   run_timed("a transfer", patience, test_.poll, [this] { return advance(); });
 
-  exchange("the end of the test", Side::server, barrier, patience);
+  pass_barrier("the end of the test", patience);
   close(patience);
 }
 
-void TransactionParty::exchange(std::string_view what, Side first, Buffer& (*outgoing)(Lane&),
-                                const Patience& patience) {
-  if (side() == first) {
-    for (Lane& lane : lanes_) lane.link.post_send(outgoing(lane));
-  }
+void TransactionParty::pass_barrier(std::string_view what, const Patience& patience) {
+  const auto send = [this] {
+    for (Lane& lane : lanes_) lane.link.post_send(lane.barrier_out);
+  };
+  if (side() == Side::server) send();
   ++messages_due_;
-  size_t next = 0;
-  events().drive(what, patience, [&] {
-    for (; next < lanes_.size() && lanes_[next].link.has_received(messages_due_); ++next) {
-      if (side() != first) lanes_[next].link.post_send(outgoing(lanes_[next]));
-    }
-    return next == lanes_.size();
-  });
+  await_each(what, patience, [this](Link& each) { return each.has_received(messages_due_); });
+  if (side() == Side::client) send();
 }
 
 bool TransactionParty::advance() {

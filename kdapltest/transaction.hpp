@@ -31,9 +31,9 @@ class TransactionParty final : public Party {
   [[nodiscard]] bool last_iteration() const { return iteration_ + 1 == test_.iterations; }
 
   void add_lane(Link& link);
-  /// `first` sends on each link, and the other side answers.
-  void exchange(std::string_view what, Side first, Buffer& (*outgoing)(Lane&),
-                const Patience& patience);
+  void greet(size_t index, const Patience& patience) override;
+  /// The server sends on each link, and the client answers.
+  void pass_barrier(std::string_view what, const Patience& patience);
 
   bool advance();
   void start_step();
@@ -51,8 +51,8 @@ class TransactionParty final : public Party {
   size_t step_ = 0;
   /// The first lane that has not finished the step.
   size_t lagging_ = 0;
-  /// How many messages each link must have received by the end of the step.
-  uint64_t messages_due_ = 0;
+  /// How many messages each link must have received by the end of the step, from the keys on.
+  uint64_t messages_due_ = 1;
   TransactionResult result_;
 };
 
