@@ -34,7 +34,7 @@ subdir('kdapltest')
 subdir('doc')
 
 # What a user runs, as opposed to tests and examples.
-products = [front_libs['dat2'], front_libs['dat'], front_libs['kdat']] + plugins
+products = [front_libs['dat2'], front_libs['dat'], front_libs['kdat'], datinfo, kdapltest] + plugins
 alias_target('programs', products)
 
 subdir('test')

@@ -30,3 +30,23 @@ upcall_bench = executable(
 )
 
 alias_target('benchmarks', bench, upcall_bench)
+
+# The benchmarks check their data, so a brief run of each is a test, and keeps them working.
+test(
+  'benchmarks',
+  find_program('try-all'),
+  args: [bench, upcall_bench],
+  depends: plugins,
+  suite: ['host', 'nosan'],
+  is_parallel: false,
+  timeout: 300,
+)
+test(
+  'soak',
+  find_program('bench.py'),
+  args: ['--build', meson.project_build_root(), '--strict', 'soak'],
+  depends: [bench, plugins],
+  suite: 'long',
+  is_parallel: false,
+  timeout: 2000,
+)
