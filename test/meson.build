@@ -25,7 +25,6 @@ add_test_setup('quick', exclude_suites: ['guest', 'long'], is_default: not meson
 subdir('support')
 subdir('guest')
 subdir('conformance')
-subdir('shm')
 if not have_tests
   subdir_done()
 endif
@@ -36,6 +35,7 @@ subdir('faults')
 subdir('fuzz')
 subdir('bench')
 subdir('tcp')
+subdir('shm')
 subdir('kdapltest')
 subdir('dat')
 subdir('install')
