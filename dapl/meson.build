@@ -70,3 +70,8 @@ install_headers(
   'provider/work.hpp',
   subdir: 'dapple/dapl/provider',
 )
+install_headers(
+  '../dat/base/diagnostics.hpp',
+  '../dat/base/export.hpp',
+  subdir: 'dapple/dat/base',
+)

@@ -10,3 +10,4 @@ blockstore_client = executable(
   'blockstore/client.cpp',
   dependencies: [kdat_dep, threads],
 )
+packet_plugin = shared_module('dapl-packet', 'provider/packet.cpp', dependencies: soft_dep)

@@ -7,3 +7,18 @@ soft_lib = static_library(
   install: true,
 )
 soft_dep = declare_dependency(link_with: soft_lib, dependencies: dapl_provider_dep)
+
+install_headers(
+  'keys.hpp',
+  'matching.hpp',
+  'placement.hpp',
+  'transport.hpp',
+  subdir: 'dapple/providers/soft',
+)
+meson.override_dependency('dapl-provider', soft_dep)
+import('pkgconfig').generate(
+  name: 'dapl-provider',
+  description: 'Dapple: what a provider plug-in is built on',
+  subdirs: ['.', 'dapple'],
+  libraries: ['-L${libdir}', '-ldapl-soft', '-ldapl-core', '-ldat-base'],
+)
