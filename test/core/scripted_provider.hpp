@@ -1,0 +1,30 @@
+// A provider that does nothing by itself, so that a test can make any report in any state. The
+// test's calls go through the public API, and its reports through a descriptor that the core
+// watches, so that they run under the IA's lock as a real provider's do.
+#pragma once
+
+#include <functional>
+
+#include "dapl/provider/plugin.hpp"
+
+namespace scripted {
+
+/// The adapter's name in scripted.conf.
+inline constexpr const char* adapter_name = "scripted";
+
+struct Stage {
+  dapl::TransportHost* ia;
+  /// Of the connection last created; null once that is destroyed.
+  dapl::ConnectionHost* endpoint;
+  dapl::ListenerHost* listener;
+  dapl::SharedQueue* shared_queue;
+};
+
+/// Runs `report` inside the provider, and returns after it. The core acts on it before
+/// it lets the next DAT call in.
+DAPPLE_EXPORT void play(const std::function<void(const Stage&)>& report);
+
+/// Makes a request arrive at the listener last created.
+DAPPLE_EXPORT void ring();
+
+}  // namespace scripted
