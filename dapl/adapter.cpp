@@ -52,7 +52,9 @@ void Adapter::start(const AsyncEvdChoice& async) {
 Adapter::~Adapter() {
   inventory_.retract_handles();
   dispatcher_.stop();
+  // Before the join, since an agent may itself be in a wait.
   progress_.stop();
+  dispatcher_.join();
   async_evd_ = nullptr;
   relay_.evd = DAT_EVD_OUT_OF_SCOPE;
   inventory_.destroy_all();

@@ -21,8 +21,11 @@ void Dispatcher::resume(Caller& caller) noexcept {
 
 void Dispatcher::stop() noexcept {
   stopping_ = true;
-  if (!thread_.joinable()) return;
   if (waiter_ != nullptr) progress_.wake(*waiter_, Wake::aborted);
+}
+
+void Dispatcher::join() noexcept {
+  if (!thread_.joinable()) return;
   // is_this_thread() is asked under the lock, so the member must not change outside it.
   std::thread thread = std::move(thread_);
   const Unlocked unlocked(lock_);

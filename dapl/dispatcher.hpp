@@ -72,8 +72,10 @@ class Dispatcher {
     return is_this_thread() && current_ == &caller;
   }
 
-  /// Lets go of the lock until the thread has ended.
+  /// No further call starts.
   void stop() noexcept;
+  /// Lets go of the lock until the thread has ended.
+  void join() noexcept;
 
  private:
   void run();
