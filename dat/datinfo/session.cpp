@@ -1,5 +1,10 @@
 #include "dat/datinfo/session.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+
 #include "dat/base/diagnostics.hpp"
 #include "dat/base/handle_arena.hpp"
 #include "dat/registry/registry.hpp"
@@ -20,6 +25,18 @@ void must(DAT_RETURN code, const char* call) {
   if (code == DAT_SUCCESS) return;
   if (cause.empty()) cause = call + (" answered " + code_name(code));
   throw CallFailed(cause, code);
+}
+
+DivertedOutput::DivertedOutput() : original_(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) {
+  std::fflush(stdout);
+  if (original_ >= 0) dup2(STDERR_FILENO, STDOUT_FILENO);
+}
+
+DivertedOutput::~DivertedOutput() {
+  if (original_ < 0) return;
+  std::fflush(stdout);
+  dup2(original_, STDOUT_FILENO);
+  close(original_);
 }
 
 Session::Session(const dat::Entry& entry) : major_(entry.api.major) {

@@ -24,6 +24,19 @@ std::string code_name(DAT_RETURN code);
 /// Throws CallFailed, with the library's own sentence where there is one.
 void must(DAT_RETURN code, const char* call);
 
+/// Sends standard output to standard error while it lives. OpenFabrics' providers print their
+/// warnings there, which would spoil a report.
+class DivertedOutput {
+ public:
+  DivertedOutput();
+  ~DivertedOutput();
+  DivertedOutput(const DivertedOutput&) = delete;
+  DivertedOutput& operator=(const DivertedOutput&) = delete;
+
+ private:
+  int original_;
+};
+
 /// Opens an entry as a program of its API would. Closing frees everything made on the IA.
 class Session {
  public:
@@ -39,6 +52,7 @@ class Session {
   [[nodiscard]] bool is_usable() const { return is_native() || major_ == DAT_VERSION_MAJOR; }
 
  private:
+  DivertedOutput diverted_;
   DAT_IA_HANDLE ia_ = DAT_HANDLE_NULL;
   DAT_UINT32 major_;
 };

@@ -45,28 +45,21 @@ std::string api_text(const Adapter& adapter) {
   return adapter.entry.line == 0 ? "any" : to_string(adapter.entry.api);
 }
 
-/// A distribution's dat.conf has dozens of these, so they share a paragraph for each cause.
+/// A distribution's dat.conf has dozens of these, so they share a paragraph.
 void print_absent(const std::vector<Adapter>& adapters) {
   constexpr std::size_t width = 80;
-  std::vector<std::string> causes;
+  std::string cause;
+  std::vector<std::string> lines;
   for (const Adapter& adapter : adapters) {
-    if (adapter.state == State::absent && std::ranges::count(causes, adapter.cause) == 0) {
-      causes.push_back(adapter.cause);
-    }
+    if (adapter.state != State::absent) continue;
+    const bool one_cause = lines.empty() || cause == adapter.cause;
+    cause = one_cause ? adapter.cause : "this host lacks their devices or interfaces";
+    if (lines.empty() || lines.back().size() + adapter.name.size() >= width)
+      lines.emplace_back(" ");
+    lines.back() += ' ' + adapter.name;
   }
-  for (const std::string& cause : causes) {
-    std::printf("\nAbsent: %s\n", cause.c_str());
-    std::string line = " ";
-    for (const Adapter& adapter : adapters) {
-      if (adapter.state != State::absent || adapter.cause != cause) continue;
-      if (line.size() > 1 && line.size() + adapter.name.size() >= width) {
-        std::puts(line.c_str());
-        line = " ";
-      }
-      line += ' ' + adapter.name;
-    }
-    std::puts(line.c_str());
-  }
+  if (!lines.empty()) std::printf("\nAbsent: %s\n", cause.c_str());
+  for (const std::string& line : lines) std::puts(line.c_str());
 }
 
 void print_details(const Adapter& adapter) {

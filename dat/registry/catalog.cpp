@@ -62,6 +62,13 @@ bool needs_rdma_device(const Entry& entry) {
 
 std::string first_word(const std::string& text) { return text.substr(0, text.find(' ')); }
 
+/// The interfaces of a distribution's dat.conf, which nobody means as host names.
+bool is_stock_interface_name(std::string_view word) {
+  const std::string_view letters = word.substr(0, word.find_first_of("0123456789"));
+  return (letters == "ib" || letters == "eth" || letters == "mic") && letters != word &&
+         word.find_first_of(".-") == std::string_view::npos;
+}
+
 bool looks_absent(const Entry& entry, const std::vector<RdmaDevice>& devices,
                   const std::vector<Interface>& interfaces) {
   if (!needs_rdma_device(entry)) return false;
@@ -216,9 +223,13 @@ std::string missing_device(const Entry& entry) {
   const std::vector<RdmaDevice> devices = rdma_devices();
   if (devices.empty()) return "this host has no RDMA device";
   const std::string word = first_word(entry.instance_data);
-  if (maker_of(entry.library) == Maker::openfabrics_device &&
-      std::ranges::count(devices, word, &RdmaDevice::name) == 0) {
+  if (std::ranges::count(devices, word, &RdmaDevice::name) != 0) return {};
+  if (maker_of(entry.library) == Maker::openfabrics_device) {
     return "this host has no RDMA device \"" + escaped(word) + '"';
+  }
+  if (is_stock_interface_name(word) &&
+      std::ranges::count(network_interfaces(), word, &Interface::name) == 0) {
+    return "this host has no interface \"" + escaped(word) + '"';
   }
   return {};
 }

@@ -230,21 +230,44 @@ TEST(Guest, OurRegistryRunsTheProviderOfOpenFabrics) {
   EXPECT_TRUE(exchanged(run(exchange("udapl2", "theirs", "udapl1", "rxe0"))));
 }
 
+DAT_RETURN try_open(const char* name) {
+  DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+  DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
+  const DAT_RETURN code = dat_ia_open(name, 8, &async_evd, &ia);
+  return code == DAT_SUCCESS ? dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG) : code;
+}
+
 TEST(Guest, AStockLineWithAnAddressWorksOnceTheAddressExists) {
-  // The second library is one that is not installed, so that ours stands in.
+  // Ours stands in for the libraries that are not installed.
   const DatConf conf(entry("ofa-v2-ib0", "u2.0", "libdaplofa.so.2", "192.0.2.77 0") +
+                     entry("stand-in", "u2.0", "/nowhere/libdaplofa.so.2", "192.0.2.77 0") +
                      entry("OpenIB-cma", "u1.2", "/nowhere/libdaplcma.so.1", "192.0.2.77 0"));
-  EXPECT_EQ(run(datinfo + "ofa-v2-ib0").status, 1);
-  EXPECT_EQ(run(datinfo + "OpenIB-cma").status, 1);
+  EXPECT_NE(try_open("ofa-v2-ib0"), DAT_SUCCESS);
+  EXPECT_EQ(DAT_GET_TYPE(try_open("stand-in")), DAT_INVALID_ADDRESS);
+  EXPECT_TRUE(explained("192.0.2.77"));
+  EXPECT_TRUE(run(datinfo + "--json ofa-v2-ib0").out.starts_with("{\"config\""));
+
   ASSERT_EQ(run("ip address add 192.0.2.77/32 dev roce0").status, 0);
-  const Outcome outcome = run(exchange("udapl2", "ofa-v2-ib0", "udapl1", "OpenIB-cma"));
-  EXPECT_TRUE(exchanged(outcome));
+  EXPECT_TRUE(ok(try_open("ofa-v2-ib0")));
+  EXPECT_TRUE(ok(try_open("stand-in")));
+  EXPECT_TRUE(exchanged(run(exchange("udapl2", "ofa-v2-ib0", "udapl1", "OpenIB-cma"))));
   run("ip address del 192.0.2.77/32 dev roce0");
+}
+
+TEST(Guest, TheDistributionsEntriesFailQuietlyBesideOtherDevices) {
+  const DatConf conf(entry("ofa-v2-ib0", "u2.0", "libdaplofa.so.2", "ib0 0") +
+                     entry("ofa-v2-mlx4_0-1", "u2.0", "libdaploscm.so.2", "mlx4_0 1"));
+  testing::internal::CaptureStdout();
+  EXPECT_TRUE(fails(try_open("ofa-v2-ib0"), DAT_PROVIDER_NOT_FOUND));
+  EXPECT_TRUE(explained("no interface \"ib0\""));
+  EXPECT_TRUE(fails(try_open("ofa-v2-mlx4_0-1"), DAT_PROVIDER_NOT_FOUND));
+  EXPECT_TRUE(explained("no RDMA device \"mlx4_0\""));
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "");
 }
 
 TEST(Guest, CheckFindsLowLockedMemoryAndAPortThatIsDown) {
   const DatConf empty;
-  const Outcome healthy = run(datinfo + "--check");
+  const Outcome healthy = run(datinfo + "--check siw0");
   EXPECT_EQ(healthy.status, 0) << healthy.out;
   EXPECT_TRUE(contains(healthy.out, "siw0: data sent to 198.51.100.1 came back intact"));
 
