@@ -25,7 +25,6 @@ constexpr std::size_t bulk_lookahead = 256;
 /// How long what a departed peer sent waits for its next receive.
 constexpr auto last_call_grace = 700ms;
 constexpr auto stall_probe_interval = 200ms;
-constexpr auto peer_check_interval = 1s;
 
 }  // namespace
 
@@ -40,8 +39,7 @@ Connection::Connection(Transport& transport, ConnectionHost& host,
               static_cast<std::uint16_t>(spec.reads_out)},
       watch_(transport.reactor(), [this](std::uint32_t events) { on_ready(events); }),
       handshake_timer_(transport.reactor(), [this] { on_handshake_timer(); }),
-      stall_timer_(transport.reactor(), [this] { on_stall_timer(); }),
-      peer_timer_(transport.reactor(), [this] { check_peer(); }) {}
+      stall_timer_(transport.reactor(), [this] { on_stall_timer(); }) {}
 
 Connection::~Connection() {
   if (peer_present_) flush();
@@ -80,13 +78,13 @@ void Connection::flush() noexcept {
       if (write_error_ != EPIPE && write_error_ != ECONNRESET) return end_of_input(write_error_);
       break;
     }
+    transport_.watch_delivery(*this);
     outbound_.commit(batch, written.count);
     more = written.count != batch.size() || turn + 1 == writes_per_turn;
   }
   if (outbound_.terminated()) [[unlikely]] {
     return end(Outcome::broken, {});
   }
-  if (!peer_timer_.running()) peer_timer_.start(peer_check_interval);
   if (std::exchange(wants_to_write_, more) != more) update_watch();
 }
 
@@ -207,12 +205,11 @@ void Connection::on_stall_timer() noexcept {
   consume_input();
 }
 
-void Connection::check_peer() noexcept {
-  if (socket_.undelivered() == 0) return;
-  if (!socket_.unanswered_for(transport_.settings().peer_timeout)) {
-    return peer_timer_.start(peer_check_interval);
-  }
+bool Connection::check_delivery() noexcept {
+  if (socket_.undelivered() == 0) return false;
+  if (!socket_.unanswered_for(transport_.settings().peer_timeout)) return true;
   end_of_input(ETIMEDOUT);
+  return false;
 }
 
 void Connection::end_of_input(int error) noexcept {
@@ -258,7 +255,6 @@ void Connection::end(Outcome outcome, std::string_view cause, Bytes reject_data)
   watch_.stop();
   handshake_timer_.stop();
   stall_timer_.stop();
-  peer_timer_.stop();
   host_.ended(outcome, cause, reject_data);
 }
 

@@ -20,10 +20,10 @@ template <class Tag>
 using ListHook =
     boost::intrusive::list_base_hook<boost::intrusive::tag<Tag>,
                                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
-using AllHook = ListHook<struct AllTag>;
+using SendingHook = ListHook<struct SendingTag>;
 using DeferredHook = ListHook<struct DeferredTag>;
 
-class Connection final : public soft::Connection, public AllHook, public DeferredHook {
+class Connection final : public soft::Connection, public SendingHook, public DeferredHook {
  public:
   Connection(Transport& transport, ConnectionHost& host, const ConnectionSpec& spec) noexcept;
   Connection(const Connection&) = delete;
@@ -43,8 +43,9 @@ class Connection final : public soft::Connection, public AllHook, public Deferre
   /// While set, receive() is called unasked, so the reactor need not watch for input.
   void set_polled(bool polled) noexcept;
 
-  /// Whether closing the socket now could lose a completed send.
-  bool has_undelivered() const noexcept { return socket_ && socket_.undelivered() != 0; }
+  /// Whether the peer's host still has to acknowledge something. If it has owed that for too long,
+  /// the connection ends instead.
+  bool check_delivery() noexcept;
 
  private:
   enum class Phase : std::uint8_t {
@@ -77,7 +78,6 @@ class Connection final : public soft::Connection, public AllHook, public Deferre
   void on_ready_while_stalled(std::uint32_t events) noexcept;
   void start_stall_timer() noexcept;
   void on_stall_timer() noexcept;
-  void check_peer() noexcept;
   bool borrow_input() noexcept;
   /// `more` says whether the socket may hold more than was read.
   Transfer read_some(bool& more) noexcept;
@@ -118,7 +118,6 @@ class Connection final : public soft::Connection, public AllHook, public Deferre
   Watch watch_;
   Timer handshake_timer_;
   Timer stall_timer_;
-  Timer peer_timer_;
 };
 
 }  // namespace dapl::tcp

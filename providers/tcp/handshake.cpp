@@ -46,7 +46,9 @@ void Connection::connect(const ConnectSpec& spec) {
   Socket socket = Socket::open(own);
   if (!socket) throw Error::from_errno(errno, DAT_RESOURCE_TEP, "cannot open a socket");
 
-  int error = socket.bind_source(own);
+  // From one's own address to itself, the kernel picks the right source unasked.
+  const bool to_itself = own.same_host(peer_);
+  int error = to_itself ? 0 : socket.bind_source(own);
   if (error != 0) {
     throw Error::from_errno(error, DAT_RESOURCE_TEP, "cannot connect from %s", own.text().c_str());
   }
@@ -61,12 +63,11 @@ void Connection::connect(const ConnectSpec& spec) {
   if (error != 0) return fail_connect(error);
 
   local_port_ = socket.local_address().port();
-  if (local_port_ == peer_.port() && own.same_host(peer_)) {
+  if (local_port_ == peer_.port() && to_itself) {
     // The kernel chose the very port that nobody listens on, and TCP connects it to itself.
     socket.reset_on_close();
     return fail_connect(ECONNREFUSED);
   }
-  watch_.start(socket.get(), EPOLLIN);
   socket_ = std::move(socket);
   write_request();
 }

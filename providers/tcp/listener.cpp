@@ -13,7 +13,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int accepts_per_turn = 32;
 /// A silent caller keeps its place at least this long, however many others want it.
 constexpr auto least_hearing = 100ms;
 constexpr auto rest_time = 20ms;
@@ -79,34 +78,29 @@ Listener::Listener(Transport& transport, ListenerHost& host, std::optional<Quali
       socket_(listen_on(transport.address(), qualifier)),
       qualifier_(qualifier ? *qualifier : socket_.local_address().port()),
       max_callers_(caller_limit()),
-      watch_(transport.reactor(), [this](std::uint32_t) { take_callers(); }),
+      watch_(transport.reactor(), [this](std::uint32_t) { take_caller(); }),
       rest_timer_(transport.reactor(), [this] { resume(); }),
       overdue_timer_(transport.reactor(), [this] { dismiss_overdue(); }) {
   watch_.start(socket_.get(), EPOLLIN);
 }
 
-void Listener::take_callers() {
-  for (int taken = 0; taken < accepts_per_turn; ++taken) {
-    if (callers_.size() >= max_callers_ && !make_room()) return rest();
-    Address peer;
-    if (Socket socket = socket_.accept(peer)) {
-      shortage_logged_ = false;
-      admit(std::move(socket), peer);
-      continue;
-    }
-    const int error = errno;
-    if (error == EAGAIN) return;
-    if (error == ECONNABORTED || error == EINTR) continue;
-    // With no descriptor free, accept fails whether or not anybody is waiting.
-    if (taken != 0 || make_room()) return;
-    if (!std::exchange(shortage_logged_, true)) {
-      const Error failure = Error::from_errno(
-          error, DAT_RESOURCE_DEVICE, "%s: requests to qualifier %llu have to wait",
-          transport_.name().c_str(), static_cast<unsigned long long>(qualifier_));
-      dat::log(dat::Topic::error, "%s", failure.what());
-    }
-    return rest();
+// One caller a turn: the reactor tells of a further one for less than a failed accept costs.
+void Listener::take_caller() {
+  if (callers_.size() >= max_callers_ && !make_room()) return rest();
+  Address peer;
+  if (Socket socket = socket_.accept(peer)) {
+    shortage_logged_ = false;
+    return admit(std::move(socket), peer);
   }
+  const int error = errno;
+  if (error == EAGAIN || error == ECONNABORTED || error == EINTR || make_room()) return;
+  if (!std::exchange(shortage_logged_, true)) {
+    const Error failure =
+        Error::from_errno(error, DAT_RESOURCE_DEVICE, "%s: requests to qualifier %llu have to wait",
+                          transport_.name().c_str(), static_cast<unsigned long long>(qualifier_));
+    dat::log(dat::Topic::error, "%s", failure.what());
+  }
+  rest();
 }
 
 void Listener::admit(Socket socket, const Address& peer) {

@@ -53,7 +53,7 @@ class Listener final : public dapl::Listener {
     std::list<Caller>::iterator place;
   };
 
-  void take_callers();
+  void take_caller();
   void admit(Socket socket, const Address& peer);
   /// True once the caller has been passed on or turned away.
   bool hear(Caller& caller) noexcept;

@@ -138,7 +138,8 @@ Outbound::Verdict Outbound::judge(const Position& at, const Work& work) const no
   if (is_question(work) && in_flight >= depths_.out) {
     return depths_.out == 0 ? Verdict::no_depth : Verdict::wait;
   }
-  if (in_flight == 0) return Verdict::go;
+  // A message that has begun holds up the responses too, so it must never wait for the peer.
+  if (in_flight == 0 || at.request_offset != 0) return Verdict::go;
   if (work.fenced() || work.operation == Operation::send_invalidate) return Verdict::wait;
   // A read must not see a later write. The responder could ensure that only by copying the whole
   // response, or by ceasing to read, which deadlocks when both ends do it. So the write waits here.

@@ -53,7 +53,9 @@ Socket Socket::accept(Address& peer) const noexcept {
 int Socket::listen(const Address& address) const noexcept {
   if (bind(get(), address.get(), address.size()) != 0) return errno;
   // The kernel cuts the backlog down to net.core.somaxconn.
-  return error_of(::listen(get(), std::numeric_limits<int>::max()));
+  if (::listen(get(), std::numeric_limits<int>::max()) != 0) return errno;
+  delay_acknowledgements();
+  return 0;
 }
 
 int Socket::bind_source(const Address& address) const noexcept {
@@ -62,6 +64,7 @@ int Socket::bind_source(const Address& address) const noexcept {
 }
 
 int Socket::connect(const Address& address) const noexcept {
+  delay_acknowledgements();
   const int error = error_of(syscall(SYS_connect, get(), address.get(), address.size()));
   return error == EINPROGRESS ? 0 : error;
 }
@@ -112,6 +115,9 @@ bool Socket::unanswered_for(std::chrono::seconds timeout) const noexcept {
   const bool owes_answer = info.tcpi_retransmits != 0 || info.tcpi_probes >= 3;
   return owes_answer && std::chrono::milliseconds(info.tcpi_last_ack_recv) >= timeout;
 }
+
+// Each step of the set-up is answered by the next, which can carry the acknowledgement.
+void Socket::delay_acknowledgements() const noexcept { set(IPPROTO_TCP, TCP_QUICKACK, 0); }
 
 void Socket::set(int level, int option, int value) const noexcept {
   setsockopt(get(), level, option, &value, sizeof value);

@@ -85,6 +85,7 @@ class Socket {
   static Transfer result(long returned) noexcept {
     return returned >= 0 ? Transfer{static_cast<std::size_t>(returned), 0} : Transfer{0, errno};
   }
+  void delay_acknowledgements() const noexcept;
   void set(int level, int option, int value) const noexcept;
 
   Descriptor descriptor_;

@@ -1,7 +1,7 @@
 #include "providers/tcp/transport.hpp"
 
-#include <algorithm>
 #include <ctime>
+#include <iterator>
 
 #include "dapl/provider/plugin.hpp"
 #include "providers/tcp/listener.hpp"
@@ -23,7 +23,10 @@ Transport::Transport(TransportHost& host, const Instance& instance)
       settings_(Settings::from_environment()),
       device_(instance.name.empty() ? "lo" : instance.name),
       address_(instance.name.empty() ? Address::loopback() : Address::of_this_host(instance.name)),
-      closer_(host.reactor()) {}
+      closer_(host.reactor()),
+      delivery_timer_(host.reactor(), [this] {
+        if (!check_deliveries()) delivery_timer_.start(delivery_check_interval);
+      }) {}
 
 Capabilities Transport::capabilities() const {
   Capabilities result = soft::capabilities("tcp", device_, address_);
@@ -39,9 +42,7 @@ std::unique_ptr<dapl::Listener> Transport::listen(ListenerHost& host,
 
 std::unique_ptr<dapl::Connection> Transport::create_connection(ConnectionHost& host,
                                                                const ConnectionSpec& spec) {
-  auto connection = std::make_unique<Connection>(*this, host, spec);
-  connections_.push_back(*connection);
-  return connection;
+  return std::make_unique<Connection>(*this, host, spec);
 }
 
 bool Transport::poll() noexcept {
@@ -57,6 +58,21 @@ bool Transport::poll_hot() noexcept {
   return true;
 }
 
+void Transport::heat(Connection& connection) noexcept {
+  if (warm_ == &connection) {
+    hot_ = warm_;
+    return;
+  }
+  if (warm_ != nullptr) cool(*warm_);
+  warm_ = &connection;
+}
+
+void Transport::cool(const Connection& connection) noexcept {
+  if (warm_ != &connection) return;
+  end_streak();
+  warm_ = hot_ = nullptr;
+}
+
 void Transport::end_streak() noexcept {
   streak_ = 0;
   if (hot_ != nullptr) hot_->set_polled(false);
@@ -67,13 +83,17 @@ void Transport::set_armed(bool armed) noexcept {
   if (armed) end_streak();
 }
 
+bool Transport::check_deliveries() noexcept {
+  for (auto at = sending_.begin(); at != sending_.end();) {
+    at = at->check_delivery() ? std::next(at) : sending_.erase(at);
+  }
+  return sending_.empty();
+}
+
 void Transport::linger(Deadline deadline) noexcept {
   while (!deferred_.empty()) deferred_.front().flush();
-  const auto settled = [this] {
-    return closer_.sweep() && std::ranges::none_of(connections_, &Connection::has_undelivered);
-  };
   // The kernel has no event for "all acknowledged".
-  while (!settled() && Clock::now() < deadline) {
+  while (!(closer_.sweep() && check_deliveries()) && Clock::now() < deadline) {
     const timespec pause{.tv_nsec = 500'000};
     syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &pause, nullptr);
   }

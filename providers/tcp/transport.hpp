@@ -44,24 +44,27 @@ class Transport final : public soft::Transport {
     return true;
   }
 
-  /// The next message mostly comes where the last one did, so poll() reads that socket without
-  /// asking epoll first.
-  void heat(Connection& connection) noexcept {
-    if (hot_ == &connection) return;
-    end_streak();
-    hot_ = &connection;
-  }
-  void cool(const Connection& connection) noexcept {
-    if (hot_ != &connection) return;
-    end_streak();
-    hot_ = nullptr;
+  /// The connection has written something, which its peer's host must acknowledge in time.
+  void watch_delivery(Connection& connection) noexcept {
+    if (connection.SendingHook::is_linked()) return;
+    sending_.push_back(connection);
+    if (!delivery_timer_.running()) delivery_timer_.start(delivery_check_interval);
   }
 
+  /// The reactor found input there. If it does so twice running, the connection becomes the hot
+  /// one, which poll() reads without asking epoll first.
+  void heat(Connection& connection) noexcept;
+  void cool(const Connection& connection) noexcept;
+
  private:
+  static constexpr std::chrono::seconds delivery_check_interval{1};
+
   template <class Hook>
   using List = boost::intrusive::list<Connection, boost::intrusive::base_hook<Hook>,
                                       boost::intrusive::constant_time_size<false>>;
 
+  /// True if everything has been delivered.
+  bool check_deliveries() noexcept;
   bool poll_hot() noexcept;
   void end_streak() noexcept;
 
@@ -71,8 +74,11 @@ class Transport final : public soft::Transport {
   Address address_;
   BufferPool buffers_;
   Closer closer_;
-  List<AllHook> connections_;
+  List<SendingHook> sending_;
+  Timer delivery_timer_;
   List<DeferredHook> deferred_;
+  Connection* warm_ = nullptr;
+  /// Null, or the same as `warm_`.
   Connection* hot_ = nullptr;
   /// The polls that found input there since it became hot, or a thread last slept.
   std::uint32_t streak_ = 0;

@@ -1,4 +1,4 @@
-// One end of a stream with no socket and no core behind it, for tests and the fuzzer.
+// One end of a stream with no socket and no core behind it.
 #pragma once
 
 #include <array>
