@@ -2,7 +2,6 @@
 #include <gtest/gtest.h>
 
 #include <csignal>
-#include <cstdlib>
 #include <cstring>
 #include <deque>
 
@@ -20,15 +19,13 @@ constexpr std::string_view pingpong = "doc/examples/pingpong";
 constexpr std::string_view client_program = "doc/examples/blockstore-client";
 constexpr size_t mebibyte = 1 << 20;
 
-/// No two blocks of it are alike, so data in the wrong place shows.
-std::string data_for(uint64_t seed, size_t size) {
-  std::string data(size, '\0');
-  for (size_t index = 0; index < std::min<size_t>(size, 4099); ++index)
-    data[index] = static_cast<char>(index * 7 + seed);
-  for (size_t at = 4099; at < size; at += 4099) {
-    std::memcpy(&data[at], data.data(), std::min<size_t>(4099, size - at));
-    const uint64_t stamp = at + seed;
-    std::memcpy(&data[at], &stamp, std::min(sizeof stamp, size - at));
+/// Stamped throughout with its seed and position, so that data in the wrong place shows.
+std::string data_for(uint32_t seed, uint32_t size) {
+  constexpr uint32_t stride = 509;
+  std::string data(size, static_cast<char>(seed + 1));
+  for (uint32_t at = 0; at + sizeof(uint64_t) <= size; at += stride) {
+    const uint64_t stamp = uint64_t{seed} << 32 | at;
+    std::memcpy(data.data() + at, &stamp, sizeof stamp);
   }
   return data;
 }
@@ -86,14 +83,20 @@ class BlockStore : public testing::TestWithParam<Site> {
 };
 
 TEST_P(BlockStore, RoundTripsALargeFile) {
-  const size_t size = (std::getenv("DAPPLE_GUEST") != nullptr ? 4 : 256) * mebibyte;
-  start(size);
-  const std::string data = data_for(1, size);
-  ASSERT_EQ(put(0, data).err, "");
-  EXPECT_TRUE(store_.content() == data);
-  const TemporaryFile copy;
-  ASSERT_EQ(run(client_program, client(text("get 0 ", size)), {.output = copy.path()}).status, 0);
-  EXPECT_TRUE(copy.content() == data);
+  const uint32_t blocks = in_guest() ? 4 : 256;
+  start(blocks * mebibyte);
+  Process writer(client_program, client("put 0"));
+  for (uint32_t block = 0; block < blocks; ++block) writer.feed(data_for(block, mebibyte));
+  ASSERT_EQ(writer.finish().status, 0);
+
+  Process reader(client_program, client(text("get 0 ", blocks * mebibyte)));
+  for (uint32_t block = 0; block < blocks; ++block) {
+    const std::string expected = data_for(block, mebibyte);
+    ASSERT_TRUE(store_.read(block * mebibyte, mebibyte) == expected) << block;
+    ASSERT_TRUE(reader.take_output(mebibyte) == expected) << block;
+  }
+  const Outcome rest = reader.finish();
+  EXPECT_TRUE(rest.status == 0 && rest.out.empty());
 }
 
 TEST_P(BlockStore, RefusesARangeOutsideTheFile) {
@@ -105,7 +108,7 @@ TEST_P(BlockStore, RefusesARangeOutsideTheFile) {
         << outcome;
   }
   EXPECT_EQ(put(998, "ab").status, 0);
-  EXPECT_EQ(store_.content(), std::string(998, '\0') + "ab");
+  EXPECT_EQ(store_.read(0, 2000), std::string(998, '\0') + "ab");
   EXPECT_EQ(get(999, 1).out, "b");
 }
 
@@ -115,8 +118,9 @@ TEST_P(BlockStore, ServesSeveralClientsAtOnce) {
   std::string whole;
   std::deque<TemporaryFile> inputs;
   std::deque<Process> clients;
-  for (size_t index = 0; index < 4; ++index)
-    whole += inputs.emplace_back(data_for(index, share)).content();
+  for (uint32_t index = 0; index < 4; ++index) {
+    whole += inputs.emplace_back(data_for(index, share)).read(0, share);
+  }
   for (size_t index = 0; index < 4; ++index) {
     clients.emplace_back(client_program, client(text("put ", index * share)),
                          Launch{.input = inputs[index].path()});
@@ -125,11 +129,11 @@ TEST_P(BlockStore, ServesSeveralClientsAtOnce) {
   EXPECT_TRUE(get(0, whole.size()).out == whole);
 }
 
-// On a software device, more than the target has room for, should any be left behind.
+// On the host, more of them than the target has room for, should any be left behind.
 TEST_P(BlockStore, SurvivesKilledClients) {
   start(16 * mebibyte);
   const std::string burst = data_for(2, 5 * blockstore::max_transfer);
-  for (int count = std::getenv("DAPPLE_GUEST") != nullptr ? 2 : 20; count > 0; --count) {
+  for (int count = in_guest() ? 2 : 20; count > 0; --count) {
     // Once this much has been taken from it, the client has commands in flight.
     const Process doomed(client_program, client("put 0"));
     doomed.feed(burst);

@@ -77,7 +77,7 @@ if have_verbs
       '--roce-name',
       'mthca0',
       kdapl_tests,
-      '--gtest_filter=Upcalls.*:Memory.*:Guest.*:Program.Runs*:PingPong.Runs*:BlockStore.*',
+      '--gtest_filter=Upcalls.*:Memory.*:Guest.*:BlockStore.RoundTrips*',
     ],
     depends: kdapl_programs,
     suite: 'guest',

@@ -65,8 +65,10 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
 
 }  // namespace
 
+bool in_guest() { return std::getenv("DAPPLE_GUEST") != nullptr; }
+
 std::vector<Site> sites() {
-  if (std::getenv("DAPPLE_GUEST") != nullptr) return {{"mthca0a", "192.0.2.1"}};
+  if (in_guest()) return {{"mthca0a", "192.0.2.1"}};
   return {{"tcp", "127.0.0.1"}, {"shm", "127.0.0.1"}};
 }
 
@@ -112,7 +114,7 @@ bool Process::read_more(Clock::time_point limit) {
   }
   for (size_t index = 0; index < waits.size(); ++index) {
     if (waits[index].revents == 0) continue;
-    std::array<char, 4096> chunk{};
+    std::array<char, 65536> chunk;
     const ssize_t count = read(waits[index].fd, chunk.data(), chunk.size());
     if (count > 0) {
       (index == 0 ? outcome_.out : outcome_.err).append(chunk.data(), count);
@@ -140,8 +142,19 @@ std::string Process::await_qualifier() {
       std::stoul(output.substr(output.find_first_of("0123456789", output.find("qualifier")))));
 }
 
+std::string Process::take_output(size_t size) {
+  const Clock::time_point limit = Clock::now() + deadline;
+  while (outcome_.out.size() < size && read_more(limit)) continue;
+  std::string taken = outcome_.out.substr(0, size);
+  outcome_.out.erase(0, size);
+  return taken;
+}
+
 void Process::feed(std::string_view input) const {
-  checked(send(input_.get(), input.data(), input.size(), MSG_NOSIGNAL), "send");
+  while (!input.empty()) {
+    input.remove_prefix(
+        checked(send(input_.get(), input.data(), input.size(), MSG_NOSIGNAL), "send"));
+  }
 }
 
 void Process::signal(int number) const {
@@ -195,9 +208,10 @@ TemporaryFile::TemporaryFile(std::string_view content)
 
 TemporaryFile::~TemporaryFile() { unlink(path_.c_str()); }
 
-std::string TemporaryFile::content() const {
-  std::string content(checked(lseek(file_.get(), 0, SEEK_END), "lseek"), '\0');
-  content.resize(checked(pread(file_.get(), content.data(), content.size(), 0), "pread"));
+std::string TemporaryFile::read(size_t offset, size_t most) const {
+  std::string content(most, '\0');
+  content.resize(
+      checked(pread(file_.get(), content.data(), most, static_cast<off_t>(offset)), "pread"));
   return content;
 }
 

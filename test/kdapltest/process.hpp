@@ -17,6 +17,8 @@ namespace testing_kdapl {
 /// For anything that is expected to happen, however loaded the machine is.
 inline constexpr std::chrono::seconds deadline{90};
 
+bool in_guest();
+
 struct Site {
   std::string adapter;
   std::string address;
@@ -56,6 +58,8 @@ class Process {
   std::string await(std::string_view text, size_t times = 1);
   /// Waits for the line on which a server names its qualifier.
   std::string await_qualifier();
+  /// Removes that much from the front of standard output; less only at its end.
+  std::string take_output(size_t size);
   void feed(std::string_view input) const;
   void signal(int number) const;
   /// Closes standard input, and waits for the end.
@@ -92,7 +96,7 @@ class TemporaryFile {
   ~TemporaryFile();
 
   [[nodiscard]] const std::string& path() const { return path_; }
-  [[nodiscard]] std::string content() const;
+  [[nodiscard]] std::string read(size_t offset, size_t most) const;
   void resize(size_t size) const;
 
  private:

@@ -2,7 +2,6 @@
 #include <gtest/gtest.h>
 
 #include <csignal>
-#include <cstdlib>
 #include <set>
 
 #include "kdapltest/text.hpp"
@@ -289,7 +288,7 @@ TEST(AnyProvider, HelpAndMistakes) {
 // Where the device is called mthca0, the very command that once wedged a server. It takes the
 // default qualifier, which is safe only in the guest.
 TEST(Guest, TheMthcaCommandServesClients) {
-  if (std::getenv("DAPPLE_GUEST") == nullptr) GTEST_SKIP() << "needs the guest's RDMA device";
+  if (!in_guest()) GTEST_SKIP() << "needs the guest's RDMA device";
   Process server(kdapltest_program, "-T S -D mthca0a");
   server.await("Service Point Ready - mthca0a");
   EXPECT_TRUE(

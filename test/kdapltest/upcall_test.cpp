@@ -1,7 +1,6 @@
 // The rules of kDAPL upcalls.
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 #include <functional>
 #include <mutex>
 #include <numeric>
@@ -438,7 +437,7 @@ TEST_P(Upcalls, ABusyEvdDoesNotStarveTheTransport) {
 }
 
 TEST_P(Upcalls, NoCompletionIsLostOrDoubledWhileThePolicyChanges) {
-  const uint64_t total = std::getenv("DAPPLE_GUEST") != nullptr ? 500 : 5000;
+  const uint64_t total = in_guest() ? 500 : 5000;
   constexpr uint64_t window = 8;
   Buffer near_memory(near_, 8, window);
   Buffer far_memory(far_, 8);
