@@ -24,6 +24,7 @@ add_test_setup('quick', exclude_suites: ['guest', 'long'], is_default: not meson
 
 subdir('support')
 subdir('guest')
+subdir('verbs')
 subdir('conformance')
 if not have_tests
   subdir_done()

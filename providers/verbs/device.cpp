@@ -273,12 +273,11 @@ Error Device::refusal(int number, Resource kind, std::uint64_t bytes) const noex
   const std::uint64_t ours = in_use_[static_cast<std::size_t>(kind)];
   Text all{};
   if (const auto count = on_device(kind)) {
-    std::snprintf(all.data(), all.size(), ", all processes %" PRIu64, *count);
+    std::snprintf(all.data(), all.size(), ", %" PRIu64 " in all processes", *count);
   }
   std::array<char, 128> counts{};
-  std::snprintf(counts.data(), counts.size(),
-                "this IA has %" PRIu64 " %ss%s, and the limit of %s is %d", ours, row.singular,
-                all.data(), name(), attributes_.*row.limit);
+  std::snprintf(counts.data(), counts.size(), "%ss: %" PRIu64 " in this IA%s, at most %d on %s",
+                row.singular, ours, all.data(), attributes_.*row.limit, name());
   if (limit && pinned + needed > *limit) {
     return {dat::no_resources(row.subtype),
             "cannot %s: %s of %s locked memory (RLIMIT_MEMLOCK) in use; raise \"ulimit -l\" (%s)",
