@@ -26,7 +26,6 @@ if have_verbs
     'usage.cpp',
     verbs_wire_source,
     dependencies: [dapl_provider_dep, ibverbs, rdmacm, threads],
-    override_options: ['b_lundef=false'],  # until the core defines add_provider
     kwargs: plugin_options,
   )
   plugins += verbs_plugin
