@@ -134,6 +134,7 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   void established(std::uint16_t local_port, Bytes private_data) noexcept override;
   void ended(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept override;
   using ConnectionHost::ended;
+  void solicit() noexcept override;
   void device_error() noexcept override;
   void peer_found(const DatagramPeer& peer, Bytes private_data) noexcept override;
   void peer_failed(const Address& peer, Outcome outcome, std::string_view cause,

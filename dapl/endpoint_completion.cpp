@@ -171,6 +171,10 @@ void Endpoint::complete_receive(Status status, const Arrival& arrival) noexcept 
   receives_.pop();
 }
 
+void Endpoint::solicit() noexcept {
+  if (links_.receive_evd) links_.receive_evd->notify_late();
+}
+
 void Endpoint::retire_receive(const Work& work, Status status, const Arrival& arrival) noexcept {
   const bool succeeded = status == DAT_DTO_SUCCESS;
   (succeeded ? completed_.succeeded : completed_.failed)[Operation::receive].add(work.length);

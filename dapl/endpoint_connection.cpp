@@ -78,7 +78,9 @@ void Endpoint::with_connection(Start&& start) {
               .receive_segments = unsigned_count(attributes_->max_recv_iov),
               .reads_in = unsigned_count(attributes_->max_rdma_read_in),
               .reads_out = unsigned_count(attributes_->max_rdma_read_out),
-              .shared_queue = srq != nullptr ? srq->device_queue() : nullptr});
+              .shared_queue = srq != nullptr ? srq->device_queue() : nullptr,
+              .solicited_only =
+                  (attributes_->recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0});
   adapter().tally().connections.add(1);
   try {
     std::forward<Start>(start)(*connection_);

@@ -54,6 +54,11 @@ class Evd final : public Object, public Caller {
     return true;
   }
 
+  /// An event that was queued silently should have notified.
+  void notify_late() noexcept {
+    if (observed_ && !ring_.empty()) notify();
+  }
+
   /// Makes sure that the next post succeeds, or throws.
   void reserve_one() {
     if (ring_.full() && !grow()) throw std::bad_alloc();

@@ -72,6 +72,10 @@ class ConnectionHost {
   /// Completes the oldest receive. A failure ends the connection as broken.
   virtual void complete_receive(Status status, const Arrival& arrival) noexcept = 0;
 
+  /// For a device that cannot tell which message was solicited: one of the receives that have
+  /// completed was.
+  virtual void solicit() noexcept {}
+
   /// The handshake is over. `private_data` is the accept's, and empty on the accepting side.
   virtual void established(std::uint16_t local_port, Bytes private_data) noexcept = 0;
 
@@ -123,6 +127,8 @@ struct ConnectionSpec {
   /// peer has no depth for fails with DAT_DTO_ERR_REMOTE_RESPONDER.
   std::uint32_t reads_in, reads_out;
   SharedQueue* shared_queue;
+  /// Only a solicited message wakes the consumer.
+  bool solicited_only;
 };
 
 struct ConnectSpec {
