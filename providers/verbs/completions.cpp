@@ -17,12 +17,21 @@ constexpr std::uint32_t slot_count = 1U << WorkId::slot_bits;
 
 }  // namespace
 
-Completions::Seat::Seat(Completions& all, QueuePair& pair, std::uint32_t entries,
-                        const SharedReceives* shared)
-    : all_(all), queue_(all.queue_with_room(entries, shared)), shared_(shared), entries_(entries) {
+Completions::Seat::Seat(Completions& all, QueuePair& pair, const ibv_qp_cap& size,
+                        const ConnectionSpec& spec)
+    : all_(all),
+      shared_(static_cast<const SharedReceives*>(spec.shared_queue)),
+      selective_(spec.solicited_only
+                     ? all.create_selective(
+                           pair, shared_ != nullptr ? shared_->device_depth() : size.max_recv_wr)
+                     : nullptr),
+      entries_(size.max_send_wr + (selective_ ? 0 : size.max_recv_wr)),
+      queue_(all.queue_with_room(entries_, sharing())) {
   if (all.first_free_ == all.slots_.size()) all.add_free_slot();
-  if (shared != nullptr && queue_.sharers[shared]++ == 0) queue_.room -= shared->device_depth();
-  queue_.room -= entries;
+  if (sharing() != nullptr && queue_.sharers[shared_]++ == 0)
+    queue_.room -= shared_->device_depth();
+  if (selective_) all.selective_.push_back(selective_.get());
+  queue_.room -= entries_;
   Slot& slot = all.slots_[all.first_free_];
   all.first_free_ = slot.next_free;
   slot.pair = &pair;
@@ -35,11 +44,10 @@ Completions::Seat::~Seat() {
                         all_.first_free_};
   all_.first_free_ = index;
   queue_.room += entries_;
-  if (shared_ == nullptr) return;
-  all_.by_queue_number_.erase(queue_number_);
-  const auto sharers = queue_.sharers.find(shared_);
-  if (--sharers->second != 0) return;
-  queue_.sharers.erase(sharers);
+  if (selective_) std::erase(all_.selective_, selective_.get());
+  if (shared_ != nullptr) all_.by_queue_number_.erase(queue_number_);
+  if (sharing() == nullptr || --queue_.sharers.find(shared_)->second != 0) return;
+  queue_.sharers.erase(shared_);
   queue_.room += shared_->device_depth();
 }
 
@@ -50,10 +58,8 @@ void Completions::Seat::set_queue_number(std::uint32_t number) {
 }
 
 void Completions::Seat::drain() noexcept {
-  // Others may keep filling it, but what was there at the start is among the first `size`.
-  for (std::uint32_t taken = 0; taken < queue_.size; taken += batch_size) {
-    if (all_.deliver_batch(queue_) < batch_size) break;
-  }
+  if (selective_) all_.drain(*selective_);
+  all_.drain(queue_);
 }
 
 Completions::Completions(Device& device, TransportHost& host)
@@ -80,14 +86,28 @@ Completions::Queue& Completions::queue_with_room(std::uint32_t entries,
   busy_.reserve(queues_.size() + 1);
   std::list<Queue> fresh(1);
   Queue& queue = fresh.front();
-  queue.handle = device_.own(
-      ibv_create_cq(&device_.context(), static_cast<int>(size), &queue, channel_.get(), 0),
-      Resource::completion_queue);
-  queue.size = queue.room = size;
+  create(queue, size);
   queue.busy = true;
   queues_.splice(queues_.end(), fresh);
   busy_.push_back(&queue);
   if (armed_) arm(queue);
+  return queue;
+}
+
+void Completions::create(Queue& queue, std::uint32_t size) {
+  queue.handle = device_.own(
+      ibv_create_cq(&device_.context(), static_cast<int>(size), &queue, channel_.get(), 0),
+      Resource::completion_queue);
+  queue.size = queue.room = size;
+}
+
+std::unique_ptr<Completions::Queue> Completions::create_selective(QueuePair& pair,
+                                                                  std::uint32_t size) {
+  selective_.reserve(selective_.size() + 1);
+  auto queue = std::make_unique<Queue>();
+  queue->selective_for = &pair;
+  create(*queue, size);
+  arm(*queue);
   return queue;
 }
 
@@ -117,7 +137,18 @@ bool Completions::poll() noexcept {
     }
     ++index;
   }
+  if (!selective_.empty()) [[unlikely]] {
+    next_selective_ = (next_selective_ + 1) % selective_.size();
+    progress |= deliver_batch(*selective_[next_selective_]) > 0;
+  }
   return progress;
+}
+
+void Completions::drain(Queue& queue) noexcept {
+  // Others may keep filling it, but what was there at the start is among the first `size`.
+  for (std::uint32_t taken = 0; taken < queue.size; taken += batch_size) {
+    if (deliver_batch(queue) < batch_size) break;
+  }
 }
 
 int Completions::deliver_batch(Queue& queue) noexcept {
@@ -150,7 +181,7 @@ void Completions::set_armed(bool armed) noexcept {
 void Completions::arm(Queue& queue) noexcept {
   if (queue.armed) return;
   queue.armed = true;
-  if (ibv_req_notify_cq(queue.handle.get(), 0) != 0) {
+  if (ibv_req_notify_cq(queue.handle.get(), queue.selective_for != nullptr ? 1 : 0) != 0) {
     host_.device_failed("a completion queue cannot be armed");
   }
 }
@@ -168,6 +199,12 @@ void Completions::take_notices() noexcept {
   ibv_ack_cq_events(handle, 1);
   Queue& queue = *static_cast<Queue*>(context);
   queue.armed = false;
+  if (queue.selective_for != nullptr) {
+    arm(queue);
+    drain(queue);
+    queue.selective_for->solicit();
+    return;
+  }
   queue.idle_polls = 0;
   if (!std::exchange(queue.busy, true)) busy_.push_back(&queue);
   if (armed_) arm(queue);

@@ -52,13 +52,17 @@ class Completions {
   /// overflows, and the name under which its completions find it.
   class Seat {
    public:
-    /// `entries` leaves out those of `shared`, which may be null. Throws Error.
-    Seat(Completions& all, QueuePair& pair, std::uint32_t entries, const SharedReceives* shared);
+    /// Throws Error.
+    Seat(Completions& all, QueuePair& pair, const ibv_qp_cap& size, const ConnectionSpec& spec);
     Seat(const Seat&) = delete;
     Seat& operator=(const Seat&) = delete;
     ~Seat();
 
-    ibv_cq* queue() const noexcept { return queue_.handle.get(); }
+    ibv_cq* send_queue() const noexcept { return queue_.handle.get(); }
+    ibv_cq* receive_queue() const noexcept {
+      return (selective_ ? *selective_ : queue_).handle.get();
+    }
+
     WorkId::Owner owner() const noexcept { return owner_; }
     /// A shared queue's completions carry only this number.
     void set_queue_number(std::uint32_t number);
@@ -66,10 +70,16 @@ class Completions {
     void drain() noexcept;
 
    private:
+    /// The shared queue whose completions go to `queue_`, if any.
+    const SharedReceives* sharing() const noexcept { return selective_ ? nullptr : shared_; }
+
     Completions& all_;
-    Queue& queue_;
     const SharedReceives* shared_;
+    /// For the receives alone, if only solicited ones notify: a completion does not tell which
+    /// were.
+    std::unique_ptr<Queue> selective_;
     std::uint32_t entries_;
+    Queue& queue_;
     WorkId::Owner owner_;
     std::uint32_t queue_number_ = 0;
   };
@@ -82,6 +92,8 @@ class Completions {
  private:
   struct Queue {
     Counted<ibv_cq> handle;
+    /// Set if it is that pair's own, and always armed for solicited completions.
+    QueuePair* selective_for = nullptr;
     std::uint32_t size = 0;
     std::uint32_t room = 0;
     /// How many queue pairs here use each shared queue, whose room is set aside once.
@@ -98,7 +110,10 @@ class Completions {
   };
 
   Queue& queue_with_room(std::uint32_t entries, const SharedReceives* shared);
+  void create(Queue& queue, std::uint32_t size);
+  std::unique_ptr<Queue> create_selective(QueuePair& pair, std::uint32_t size);
   void add_free_slot();
+  void drain(Queue& queue) noexcept;
   int deliver_batch(Queue& queue) noexcept;
   QueuePair* recipient(const ibv_wc& completion) const noexcept;
   void arm(Queue& queue) noexcept;
@@ -110,6 +125,9 @@ class Completions {
   std::list<Queue> queues_;
   /// Those that poll() looks at. The rest are armed, and come back by way of the channel.
   std::vector<Queue*> busy_;
+  /// Unsolicited completions raise no notice, so poll() looks at these too, one at a time.
+  std::vector<Queue*> selective_;
+  std::size_t next_selective_ = 0;
   std::vector<Slot> slots_;
   std::uint32_t first_free_ = 0;  // the size of the table if there is none
   std::unordered_map<std::uint32_t, QueuePair*> by_queue_number_;

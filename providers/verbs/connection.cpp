@@ -46,7 +46,7 @@ void ConnectedPair::connect(const ConnectSpec& spec) {
 }
 
 void ConnectedPair::accept(Request& request, Bytes private_data) {
-  CmRequest& asked = CmRequest::for_service(request, service_);
+  auto& asked = static_cast<CmRequest&>(request);
   reads_in_ = std::min(reads_in_, asked.parameters().responder_resources);
   reads_out_ = std::min(reads_out_, asked.parameters().initiator_depth);
   accepted_ = true;

@@ -146,7 +146,7 @@ void DatagramPair::connect(const ConnectSpec& spec) {
 }
 
 void DatagramPair::accept(Request& request, Bytes private_data) {
-  CmRequest& asked = CmRequest::for_service(request, Service::datagram);
+  auto& asked = static_cast<CmRequest&>(request);
   introduce(asked.peer(),
             [&](auto introduction) { introduction->accept(introduction, asked, private_data); });
 }

@@ -15,13 +15,6 @@ constexpr int tries_for_any_port = 32;
 
 }  // namespace
 
-CmRequest& CmRequest::for_service(Request& request, Service service) {
-  auto& ours = static_cast<CmRequest&>(request);
-  if (ours.service_ == service) return ours;
-  throw Error(dat::invalid_parameter(DAT_INVALID_ARG2),
-              "the request and the endpoint are for different services (RC, UC or UD)");
-}
-
 void CmRequest::reject(Bytes private_data) noexcept {
   const Payload payload = encode_reject(private_data);
   // It fails only if the requester has gone.

@@ -14,11 +14,8 @@ class CmRequest final : public Request {
             const Greeting& greeting) noexcept
       : id_(std::move(id)),
         parameters_(parameters),
-        service_(greeting.service),
-        datagram_queue_(greeting.datagram_queue) {}
 
-  /// Throws unless the request is for this service.
-  static CmRequest& for_service(Request& request, Service service);
+        datagram_queue_(greeting.datagram_queue) {}
 
   void reject(Bytes private_data) noexcept override;
 
@@ -31,7 +28,7 @@ class CmRequest final : public Request {
  private:
   Owned<rdma_cm_id> id_;
   rdma_conn_param parameters_;
-  Service service_;
+
   std::uint32_t datagram_queue_;
 };
 

@@ -62,8 +62,7 @@ unsigned flags_for(const Work& work) {
 }
 
 Arrival arrival_of(const ibv_wc& completion) {
-  // Verbs do not tell whether a message was solicited, so each may have been.
-  Arrival arrival{completion.byte_len, 0, Arrival::Kind::send, true};
+  Arrival arrival{completion.byte_len};
   if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
     arrival.value = be32toh(completion.imm_data);
     arrival.kind = completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM ? Arrival::Kind::write_immediate
@@ -82,7 +81,7 @@ QueuePair::QueuePair(Adapter& adapter, ConnectionHost& host, const ConnectionSpe
       host_(host),
       shared_(static_cast<SharedReceives*>(spec.shared_queue)),
       size_(size_for(adapter.device().limits(), spec)),
-      seat_(adapter.completions(), *this, size_.max_send_wr + size_.max_recv_wr, shared_),
+      seat_(adapter.completions(), *this, size_, spec),
       next_request_(host.requests().head()),
       next_receive_(host.receives().head()),
       finished_(next_request_),
@@ -121,8 +120,8 @@ void QueuePair::create(const ConnectionSpec& spec) {
   do {
     // The device writes its own capacities into this, and may refuse them as input.
     ibv_qp_init_attr wanted{.qp_context = this,
-                            .send_cq = seat_.queue(),
-                            .recv_cq = seat_.queue(),
+                            .send_cq = seat_.send_queue(),
+                            .recv_cq = seat_.receive_queue(),
                             .srq = shared_ != nullptr ? shared_->get() : nullptr,
                             .cap = size_,
                             .qp_type = type_for(spec.service)};
@@ -361,6 +360,12 @@ void QueuePair::hold_back(const ibv_wc& completion) noexcept {
 void QueuePair::report_completions() noexcept {
   reporting_ = true;
   for (const ibv_wc& completion : std::exchange(held_back_, {})) complete(completion);
+  if (solicited_early_) host_.solicit();
+}
+
+void QueuePair::solicit() noexcept {
+  solicited_early_ = !reporting_;
+  host_.solicit();
 }
 
 void QueuePair::complete_request(WorkId id, ibv_wc_status status) noexcept {

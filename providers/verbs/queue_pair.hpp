@@ -35,6 +35,8 @@ class QueuePair : public Connection {
   void post_receive(const Work& work) noexcept final;
 
   void complete(const ibv_wc& completion) noexcept;
+  /// One of the receives that have completed was solicited.
+  void solicit() noexcept;
   /// An asynchronous event says that it has failed.
   void device_error(std::string_view cause) noexcept;
   void adopt(Window& window) noexcept { windows_.push_back(window); }
@@ -110,6 +112,7 @@ class QueuePair : public Connection {
   bool requests_failed_ = false, receives_failed_ = false;
   /// The device would not take a post, so later ones must not overtake it.
   bool post_refused_ = false, receive_refused_ = false;
+  bool solicited_early_ = false;
   std::vector<ibv_wc> held_back_;
   Timer verdict_;
 };

@@ -13,7 +13,9 @@ std::atomic<Interposer*> current;
 
 template <class Function>
 Function* real(Function* /*ours*/, const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+  static void* const verbs = dlopen("libibverbs.so.1", RTLD_NOW);
+  static void* const manager = dlopen("librdmacm.so.1", RTLD_NOW);
+  return reinterpret_cast<Function*>(dlsym(name[0] == 'r' ? manager : verbs, name));
 }
 
 bool fails(const char* name) {

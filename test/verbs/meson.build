@@ -22,7 +22,6 @@ verbs_test = executable(
   dependencies: [gtest_dep, test_support_dep, ibverbs, rdmacm],
   # The interposer stands between the plug-in and these libraries.
   export_dynamic: true,
-  override_options: ['b_asneeded=false'],
 )
 
 # The guest's files are thrown away. In it, the stock dat.conf line must find no OpenFabrics library.

@@ -98,8 +98,8 @@ TEST_F(Unreliable, AReliableEndpointCannotAcceptIt) {
   const Listener listener = adapter.listen();
   start_connect(client, listener.address);
   const DAT_CR_HANDLE request = next_request(listener.evd);
-  EXPECT_EQ(DAT_GET_TYPE(dat_cr_accept(request, adapter.endpoint().handle, 0, nullptr)),
-            DAT_INVALID_PARAMETER);
+  EXPECT_EQ(dat_cr_accept(request, adapter.endpoint().handle, 0, nullptr),
+            bad_handle(DAT_INVALID_HANDLE_EP));
   must(dat_cr_accept(request, adapter.endpoint(unreliable_attributes()).handle, 0, nullptr));
   await_established(client);
 }
