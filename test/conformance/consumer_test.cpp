@@ -128,7 +128,9 @@ TEST_F(Consumers, SuppressAndUnsignalNearlyEverySend) {
     DAT_LMR_TRIPLET segment = from.local();
     constexpr auto flags = static_cast<DAT_COMPLETION_FLAGS>(DAT_COMPLETION_SUPPRESS_FLAG |
                                                              DAT_COMPLETION_UNSIGNALLED_FLAG);
-    must(dat_ep_post_send(client.handle, 1, &segment, {}, flags));
+    // An acknowledgement, which frees a slot, can lag behind the message.
+    eventually(
+        [&] { return dat_ep_post_send(client.handle, 1, &segment, {}, flags) == DAT_SUCCESS; });
     next_success(server.recv_evd);
   }
   must_be_empty(client.request_evd);

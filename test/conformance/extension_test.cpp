@@ -257,10 +257,11 @@ TEST_F(Advertising, AnOptionalCallIsTakenExactlyWhenAdvertised) {
   expect_as_advertised(feature::provider_endpoints,
                        dat_psp_create_any(ia, &qualifier, client_side.evd(DAT_EVD_CR_FLAG),
                                           DAT_PSP_PROVIDER_FLAG, &made));
-  expect_as_advertised(feature::zero_based,
-                       dat_lmr_create(ia, DAT_MEM_TYPE_VIRTUAL, {result.bytes.data()}, 8,
-                                      client_side.pz(), DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_ZB,
-                                      &made, nullptr, nullptr, nullptr, nullptr));
+  expect_as_advertised(
+      feature::zero_based,
+      dat_lmr_create(ia, DAT_MEM_TYPE_VIRTUAL, {page_aligned(client_side, 8).data()}, 8,
+                     client_side.pz(), DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_ZB, &made, nullptr,
+                     nullptr, nullptr, nullptr));
   connect();
   server.recv(server_side.buffer(8));
   server.recv(server_side.buffer(8));

@@ -1,6 +1,7 @@
 #include "test/conformance/fixture.hpp"
 
 #include <netdb.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -127,6 +128,12 @@ Address with_port(Address address) {
 
 DAT_COMM stream_protocol(const Adapter& adapter) {
   return {adapter.limits().ia_address_ptr->sa_family, SOCK_STREAM, IPPROTO_TCP};
+}
+
+Bytes page_aligned(Adapter& owner, std::size_t size) {
+  const auto page = static_cast<std::size_t>(getpagesize());
+  const Bytes room = owner.memory(size + page);
+  return room.subspan(page - reinterpret_cast<std::uintptr_t>(room.data()) % page, size);
 }
 
 void publish(const Adapter& owner, const Buffer& buffer, Where where) {

@@ -60,6 +60,9 @@ Address unused_address(Adapter& adapter);
 Address with_port(Address address);
 DAT_COMM stream_protocol(const Adapter& adapter);
 
+/// Zeroed memory that starts a page. Linux lets an RDMA device count from zero only there.
+Bytes page_aligned(Adapter& owner, std::size_t size);
+
 /// Lets a peer's RDMA read what the CPU wrote, as DAT asks of a portable consumer.
 void publish(const Adapter& owner, const Buffer& buffer, Where where = {});
 

@@ -160,17 +160,15 @@ TEST_F(Limits, TheAdvertisedMaximaAreReachedTogether) {
 }
 
 TEST_F(Limits, TheRequestQueueTakesItsAdvertisedDepth) {
-  prepare();
   DAT_EP_ATTR attributes = modest_attributes();
   attributes.max_request_dtos = limits.max_dto_per_ep;
   connect(attributes);
-  const Buffer from = client_side.buffer(1);
-  const Buffer target = server_side.buffer(1);
-  for (DAT_COUNT i = 1; i < limits.max_dto_per_ep; ++i) {
-    client.write(from, target.remote(), 0, DAT_COMPLETION_SUPPRESS_FLAG);
-  }
-  client.write(from, target.remote(), 1);
-  expect_completions(client.request_evd, DAT_DTO_SUCCESS, 1, 1);
+  const Buffer local = client_side.buffer(1);
+  const DAT_RMR_TRIPLET remote = server_side.buffer(1).remote();
+  // No read completes behind a send that waits, so the queue really fills.
+  has(feature::sends_wait) ? client.send(local) : client.read(local, remote);
+  for (DAT_COUNT i = 1; i < limits.max_dto_per_ep; ++i) client.read(local, remote);
+  expect_state(client, DAT_EP_STATE_CONNECTED);
 }
 
 TEST_F(Limits, AsManyReadsAsAdvertisedAreServed) {

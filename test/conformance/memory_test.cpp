@@ -140,6 +140,7 @@ TEST_F(Lmrs, MayCoverSharedMemory) {
 
 TEST_F(Lmrs, MayBeAddressedFromZero) {
   require(feature::zero_based);
+  made.bytes = page_aligned(server_side, 1000);
   must(create(
       {.description = {made.bytes.data()}, .length = made.size(), .addressing = DAT_VA_TYPE_ZB}));
   EXPECT_EQ(query_lmr(made.lmr).va_type, DAT_VA_TYPE_ZB);
@@ -163,6 +164,15 @@ TEST_F(Lmrs, MayBeAddressedFromZero) {
 
   client.read(from, made.slice(0, 50).remote());
   expect_access_error();
+}
+
+TEST_F(Lmrs, AddressedFromZeroWithinAPageWorkOrAreRefused) {
+  require(feature::zero_based);
+  made.bytes = page_aligned(server_side, 1000).subspan(13);
+  const DAT_RETURN code = create(
+      {.description = {made.bytes.data()}, .length = made.size(), .addressing = DAT_VA_TYPE_ZB});
+  if (code != DAT_SUCCESS) return expect_code(code, unsupported());
+  expect_written_through({100, 50, made.rmr_context}, made.bytes.subspan(100, 50));
 }
 
 TEST_F(Lmrs, SyncCallsCheckTheirSegments) {

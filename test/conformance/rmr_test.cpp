@@ -182,10 +182,11 @@ TEST_F(Rmrs, RefuseBadBinds) {
 
 TEST_F(Rmrs, MayBeAddressedFromZero) {
   require(feature::zero_based);
-  must(post_bind(window, remote_rights, no_flags, DAT_VA_TYPE_ZB));
+  const Buffer page = server_side.register_memory(page_aligned(server_side, 100), local_rights);
+  must(post_bind(page, remote_rights, no_flags, DAT_VA_TYPE_ZB));
   await_bind();
   EXPECT_EQ(query().va_type, DAT_VA_TYPE_ZB);
-  expect_reachable({10, 50, key}, window.slice(10, 50));
+  expect_reachable({10, 50, key}, page.slice(10, 50));
 }
 
 TEST_F(Rmrs, OfAPzServeAllItsEndpoints) {
