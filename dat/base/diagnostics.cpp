@@ -13,6 +13,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "dat/base/cancel_state.hpp"
 #include "dat/base/log_sink.hpp"
 
 namespace dat {
@@ -61,6 +62,7 @@ void emit(Topic topic, std::string_view sentence) {
   char* end = std::copy(line_prefix.begin(), line_prefix.end(), line.data());
   end = std::copy(sentence.begin(), sentence.end(), end);
 
+  const CancelState no_cancel;
   const std::lock_guard lock(sink.mutex);
   if (sink.callback != nullptr) {
     *end = '\0';
