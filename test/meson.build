@@ -24,7 +24,6 @@ add_test_setup('quick', exclude_suites: ['guest', 'long'], is_default: not meson
 
 subdir('support')
 subdir('guest')
-subdir('verbs')
 subdir('conformance')
 if not have_tests
   subdir_done()
@@ -32,6 +31,7 @@ endif
 
 isolated = find_program('isolated')
 
+subdir('verbs')
 subdir('faults')
 subdir('fuzz')
 subdir('bench')
