@@ -45,8 +45,10 @@ Handle open_ia(const std::string& name) {
   const DAT_RETURN result = dat_ia_open(writable_name.data(), async_queue_length, &async_evd, &ia);
   if (DAT_GET_TYPE(result) == DAT_PROVIDER_NOT_FOUND) {
     const Failure failure = Failure::from_return("dat_ia_open", result);
-    throw Failure(failure.call(), failure.code(),
-                  text(failure.cause(), "; -D takes one of: ", adapter_names()));
+    const std::string names = adapter_names();
+    // For a name that is simply unknown, the library has listed them.
+    if (failure.cause().ends_with(names)) throw Failure(failure);
+    throw failure.with_cause(text(failure.cause(), "; -D takes one of: ", names));
   }
   require(result, "dat_ia_open");
   return Handle(ia, {close_ia});

@@ -4,7 +4,6 @@
 #include <array>
 #include <charconv>
 #include <deque>
-#include <optional>
 #include <utility>
 
 #include "kdapltest/text.hpp"
@@ -47,49 +46,11 @@ constexpr auto resources = std::to_array<Named<Resource>>({{"limit_ia", Resource
                                                            {"limit_rpost", Resource::rpost},
                                                            {"limit_size_lmr", Resource::size_lmr}});
 
-enum class Argument { none, required, optional };
-
-struct OptionRule {
-  std::string_view name;
-  Argument argument;
-  std::string_view tests;
-};
-
-constexpr std::string_view every_test = "STPBLQ";
-constexpr auto rules = std::to_array<OptionRule>({
-    {"-T", Argument::required, every_test},
-    {"-D", Argument::required, every_test},
-    {"-n", Argument::required, every_test},
-    {"-R", Argument::required, every_test},
-    {"-f", Argument::required, every_test},
-    {"-d", Argument::none, every_test},
-    {"-h", Argument::none, every_test},
-    {"-s", Argument::required, "TPBQ"},
-    {"-i", Argument::required, "TPB"},
-    {"-t", Argument::required, "T"},
-    {"-w", Argument::required, "TL"},
-    {"-V", Argument::none, "T"},
-    {"-P", Argument::none, "TB"},
-    {"-r", Argument::none, "T"},
-    {"-m", Argument::required, "PL"},
-    {"-p", Argument::required, "PB"},
-    {"--help", Argument::none, every_test},
-    {"--version", Argument::none, every_test},
-    {"--json", Argument::none, every_test},
-    {"--timeout", Argument::required, "STPBQ"},
-    {"--max-memory", Argument::required, "S"},
-    {"--sweep", Argument::optional, "TPB"},
-});
-
 constexpr size_t max_name_length = 255;
 // The longest that a DAT_TIMEOUT holds is 71 minutes.
 constexpr uint64_t max_timeout_seconds = 3600;
+constexpr uint32_t benchmark_iterations = 4000;
 constexpr std::array<uint32_t, 6> benchmark_sizes{8, 256, 4096, 32768, 262144, 1048576};
-
-std::string quoted(std::string_view word) {
-  constexpr size_t shown = 60;
-  return text("\"", printable(word.substr(0, shown)), word.size() > shown ? "...\"" : "\"");
-}
 
 template <typename Value, size_t Count>
 Value choose(const std::array<Named<Value>, Count>& choices, std::string_view what,
@@ -142,125 +103,73 @@ std::vector<uint32_t> parse_sweep(std::string_view range) {
   return sizes;
 }
 
-struct Option {
-  const OptionRule* rule;
-  std::string value;
+struct Rule {
+  std::string_view name;
+  Takes takes;
+  /// The letters of the tests that it goes with. A name has a rule for each of its meanings.
+  std::string_view tests;
+  void (*apply)(Command& command, std::string_view value);
 };
 
-/// Sorts words into options and operands, with the words of each script in the place of its -f.
-class Scanner {
- public:
-  Scanner(std::span<const std::string> words, const ScriptReader& read_script)
-      : words_(words.begin(), words.end()), read_script_(read_script) {
-    bool after_operand = false;
-    while (!words_.empty()) {
-      const std::string word = take_word();
-      // Straight after an operation, -f is that operation's flag.
-      const bool operand = word.size() < 2 || word[0] != '-' || (word == "-f" && after_operand);
-      if (operand) {
-        operands.push_back(word);
-      } else if (word[1] == '-') {
-        scan_long(word);
-      } else {
-        scan_letters(word);
-      }
-      after_operand = operand;
-    }
+constexpr std::string_view every_test = "STPBLQ";
+
+// clang-format off
+constexpr auto rules = std::to_array<Rule>({
+    {"-T", Takes::value, every_test, [](Command& c, auto v) { c.mode = choose(modes, "-T", v); }},
+    {"-D", Takes::value, every_test, [](Command& c, auto v) { c.adapter = parse_name("-D", v); }},
+    {"-R", Takes::value, every_test, [](Command& c, auto v) {
+       c.qos = choose(qualities, "-R", v); }},
+    {"-d", Takes::nothing, every_test, [](Command& c, auto) { ++c.debug; }},
+    {"-n", Takes::value, "S", [](Command& c, auto v) { c.qualifier = parse_count("-n", v, 0); }},
+    {"-n", Takes::value, "TPBLQ", [](Command& c, auto v) { c.qualifier = parse_count("-n", v); }},
+    {"-s", Takes::value, "TPBQ", [](Command& c, auto v) { c.server = parse_name("-s", v); }},
+    {"-i", Takes::value, "TPB", [](Command& c, auto v) {
+       c.transaction.iterations = c.performance.iterations = parse_count("-i", v); }},
+    {"-t", Takes::value, "T", [](Command& c, auto v) {
+       c.transaction.threads = parse_count("-t", v, 1, max_threads); }},
+    {"-w", Takes::value, "T", [](Command& c, auto v) {
+       c.transaction.endpoints_per_thread = parse_count("-w", v, 1, max_endpoints); }},
+    {"-w", Takes::value, "L", [](Command& c, auto v) {
+       c.limits.width = parse_count("-w", v, 1, max_endpoints); }},
+    {"-V", Takes::nothing, "T", [](Command& c, auto) { c.transaction.validate = true; }},
+    {"-r", Takes::nothing, "T", [](Command& c, auto) {
+       c.transaction.reserved_service_points = true; }},
+    {"-P", Takes::nothing, "TPB", [](Command& c, auto) {
+       c.transaction.poll = c.performance.poll = true; }},
+    {"-m", Takes::value, "P", [](Command& c, auto v) {
+       c.performance.poll = choose(polling, "-m", v); }},
+    {"-m", Takes::value, "L", [](Command& c, auto v) { c.limits.maximum = parse_count("-m", v); }},
+    {"-p", Takes::value, "PB", [](Command& c, auto v) {
+       c.performance.pipeline = parse_count("-p", v, 0, INT32_MAX); }},
+    {"--json", Takes::nothing, every_test, [](Command& c, auto) { c.json = true; }},
+    {"--sweep", Takes::range, "TPB", [](Command& c, auto v) { c.sizes = parse_sweep(v); }},
+    {"--timeout", Takes::value, "STPBQ", [](Command& c, auto v) {
+       c.timeout = std::chrono::seconds(parse_number("--timeout", v, 1, max_timeout_seconds)); }},
+    {"--max-memory", Takes::value, "S", [](Command& c, auto v) {
+       c.max_memory = parse_number("--max-memory", v, 1, UINT64_MAX / 2); }},
+});
+// clang-format on
+
+/// Options that are answered at once, whatever else the line holds.
+constexpr auto questions = std::to_array<Named<Mode>>(
+    {{"-h", Mode::help}, {"--help", Mode::help}, {"--version", Mode::version}});
+
+Takes syntax_of(std::string_view name) {
+  for (const Rule& rule : rules) {
+    if (rule.name == name) return rule.takes;
   }
-
-  std::vector<Option> options;
-  std::deque<std::string> operands;
-
- private:
-  static constexpr int max_scripts = 16;
-
-  static const OptionRule& rule_for(std::string_view name) {
-    for (const OptionRule& rule : rules) {
-      if (rule.name == name) return rule;
-    }
-    if (name == "-Q") throw BadInput("-Q asks for a CNO, and kDAPL has none");
-    throw BadInput(text("there is no option ", quoted(name)));
+  for (const auto& question : questions) {
+    if (question.name == name) return Takes::nothing;
   }
+  if (name == "-Q") throw BadInput("-Q asks for a CNO, and kDAPL has none");
+  throw BadInput(text("there is no option ", quoted(name)));
+}
 
-  std::string take_word() {
-    std::string word = std::move(words_.front());
-    words_.pop_front();
-    return word;
+const Rule& rule_for(std::string_view name, std::string_view test) {
+  for (const Rule& rule : rules) {
+    if (rule.name == name && rule.tests.find(test) != std::string_view::npos) return rule;
   }
-
-  void scan_long(std::string_view word) {
-    const size_t equals = word.find('=');
-    const OptionRule& rule = rule_for(word.substr(0, equals));
-    if (equals == std::string_view::npos) return add(rule, std::nullopt);
-    if (rule.argument == Argument::none) throw BadInput(text(rule.name, " takes no value"));
-    add(rule, word.substr(equals + 1));
-  }
-
-  void scan_letters(std::string_view word) {
-    for (size_t at = 1; at < word.size(); ++at) {
-      const OptionRule& rule = rule_for(std::string{'-', word[at]});
-      if (rule.argument == Argument::required && at + 1 < word.size()) {
-        return add(rule, word.substr(at + 1));
-      }
-      add(rule, std::nullopt);
-    }
-  }
-
-  void add(const OptionRule& rule, std::optional<std::string_view> attached) {
-    std::string value(attached.value_or(""));
-    if (!attached && rule.argument == Argument::required) {
-      if (words_.empty()) throw BadInput(text(rule.name, " needs a value"));
-      value = take_word();
-    }
-    if (rule.name == "-f") return include(value);
-    options.push_back({&rule, std::move(value)});
-  }
-
-  void include(const std::string& path) {
-    if (++scripts_ > max_scripts) {
-      throw BadInput(
-          text("more than ", max_scripts, " scripts; does ", quoted(path), " name itself?"));
-    }
-    const std::vector<std::string> script = split_script(read_script_(path));
-    // With no words the command would quietly become a server.
-    if (script.empty()) throw BadInput(text("the script ", quoted(path), " is empty"));
-    words_.insert(words_.begin(), script.begin(), script.end());
-  }
-
-  std::deque<std::string> words_;
-  const ScriptReader& read_script_;
-  int scripts_ = 0;
-};
-
-void apply(Command& command, std::string_view name, std::string_view value) {
-  Transaction& transaction = command.transaction;
-  Performance& performance = command.performance;
-  const bool limits = command.mode == Mode::limits;
-  const uint32_t least_qualifier = command.mode == Mode::server ? 0 : 1;
-
-  if (name == "-D") command.adapter = parse_name(name, value);
-  if (name == "-s") command.server = parse_name(name, value);
-  if (name == "-n") command.qualifier = parse_count(name, value, least_qualifier);
-  if (name == "-R") command.qos = choose(qualities, name, value);
-  if (name == "-d") ++command.debug;
-  if (name == "-i") transaction.iterations = performance.iterations = parse_count(name, value);
-  if (name == "-t") transaction.threads = parse_count(name, value, 1, max_threads);
-  if (name == "-w") {
-    (limits ? command.limits.width : transaction.endpoints_per_thread) =
-        parse_count(name, value, 1, max_endpoints);
-  }
-  if (name == "-V") transaction.validate = true;
-  if (name == "-P") transaction.poll = performance.poll = true;
-  if (name == "-r") transaction.reserved_service_points = true;
-  if (name == "-m" && limits) command.limits.maximum = parse_count(name, value);
-  if (name == "-m" && !limits) performance.poll = choose(polling, name, value);
-  if (name == "-p") performance.pipeline = parse_count(name, value, 0, INT32_MAX);
-  if (name == "--json") command.json = true;
-  if (name == "--timeout") {
-    command.timeout = std::chrono::seconds(parse_number(name, value, 1, max_timeout_seconds));
-  }
-  if (name == "--max-memory") command.max_memory = parse_number(name, value, 1, UINT64_MAX / 2);
-  if (name == "--sweep") command.sizes = parse_sweep(value);
+  throw BadInput(text(name, " does not go with -T ", test));
 }
 
 /// Reads operations and the like from the front of the operands.
@@ -350,56 +259,35 @@ void apply_operands(Command& command, Operands operands) {
 
 }  // namespace
 
+const char* name_of(Mode mode) {
+  constexpr std::array names{"server", "transaction", "performance", "benchmark",
+                             "limits", "quit",        "help",        "version"};
+  return names.at(static_cast<size_t>(mode));
+}
+
 std::string_view name_of(Resource resource) {
   const auto named = [resource](const auto& entry) { return entry.value == resource; };
   return std::find_if(resources.begin(), resources.end(), named)->name;
 }
 
-std::vector<std::string> split_script(std::string_view script) {
-  constexpr std::string_view blanks = " \t\r\n\v\f";
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (script.size() > max_script_size) {
-    throw BadInput(text("a script may hold at most ", size_text(max_script_size)));
-  }
-  if (script.find('\0') != std::string_view::npos) {
-    throw BadInput("the script holds a null byte: save it as ASCII or UTF-8 text");
-  }
-  if (script.starts_with(byte_order_mark)) script.remove_prefix(byte_order_mark.size());
-
-  std::vector<std::string> words;
-  for (size_t at = script.find_first_not_of(blanks); at < script.size();) {
-    const bool comment = script[at] == '#';
-    const size_t end = script.find_first_of(comment ? "\r\n" : blanks, at);
-    const std::string_view word = script.substr(at, end - at);
-    // A lone backslash is what is left of a command pasted from a shell script.
-    if (!comment && word != "\\") words.emplace_back(word);
-    at = script.find_first_not_of(blanks, end);
-  }
-  return words;
-}
-
 Command parse_command(std::span<const std::string> words, const ScriptReader& read_script) {
-  Scanner scanner(words, read_script);
+  auto [options, operands] = scan(words, syntax_of, read_script);
 
   // What the other options mean depends on the test, wherever -T stands.
   std::string_view test = "S";
-  for (const auto& [rule, value] : scanner.options) {
-    if (rule->name == "-h" || rule->name == "--help") return {Mode::help};
-    if (rule->name == "--version") return {Mode::version};
-    if (rule->name == "-T") test = value;
+  for (const Option& option : options) {
+    for (const auto& question : questions) {
+      if (question.name == option.name) return {question.value};
+    }
+    if (option.name == "-T") test = option.value;
   }
   Command command{choose(modes, "-T", test)};
-  if (command.mode == Mode::benchmark) apply(command, "-i", "4000");
-  for (const auto& [rule, value] : scanner.options) {
-    if (rule->tests.find(test) == std::string_view::npos) {
-      throw BadInput(text(rule->name, " does not go with -T ", test));
-    }
-    apply(command, rule->name, value);
-  }
+  if (command.mode == Mode::benchmark) command.transaction.iterations = benchmark_iterations;
+  for (const auto& [name, value] : options) rule_for(name, test).apply(command, value);
   if (command.mode != Mode::server && command.mode != Mode::limits && command.server.empty()) {
     throw BadInput(text("-T ", test, " needs the server's name or address: -s SERVER"));
   }
-  apply_operands(command, Operands(std::move(scanner.operands)));
+  apply_operands(command, Operands(std::move(operands)));
   return command;
 }
 
@@ -411,48 +299,6 @@ Transaction resized(Transaction test, uint32_t segment_size) {
 Performance resized(Performance test, uint32_t segment_size) {
   test.operation.segment_size = segment_size;
   return test;
-}
-
-std::string_view usage() {
-  return R"(Usage: kdapltest [-T S] [--max-memory BYTES]                        server
-       kdapltest -T T -s SERVER [-i N] [-t N] [-w N] [-VPr] OP...   transaction test
-       kdapltest -T P -s SERVER [-i N] [-p N] [-m b|p] RR|RW [SIZE [SEGMENTS]]
-                                                                    performance test
-       kdapltest -T B -s SERVER [-i N] [-p N] [-P]                  latency and bandwidth by size
-       kdapltest -T L [-m MAX] [-w WIDTH] [limit_NAME...]           limit tests
-       kdapltest -T Q -s SERVER                                     ask the server to quit
-       kdapltest -f SCRIPT                                          take arguments from a file
-
-Tests and times a DAT adapter. The other end may be kdapltest or dapltest.
-
-  -D ADAPTER    the interface adapter (tcp)
-  -n QUALIFIER  where the server listens (62000); with 0 a server takes a free one
-  -R QOS        BE, HT, LL, EC or PM (BE)
-  -d            trace the test; twice, the library too
-  -i N          iterations (1000; 4000 with -T B)
-  -t N, -w N    threads (1), and endpoints for each thread (1)
-  -V            validate the data
-  -P, -m p      poll for completions instead of taking upcalls
-  -r            connect through reserved service points
-  -p N          operations in flight (256)
-  --sweep[=MIN:MAX]  repeat the test, doubling the segment size (8:1M)
-  --json             print results as JSON
-  --timeout SECONDS  give up on a silent peer (30)
-  --max-memory BYTES buffer memory for all clients together (2G)
-
-  OP is: client|server SR|RW|RR [SIZE [SEGMENTS]] [-f]
-         a send, RDMA write or RDMA read of SEGMENTS (1) times SIZE (4096) bytes
-  NAME is: ia, pz, evd, ep, rsp, psp, lmr, rpost or size_lmr
-
-Examples:
-  kdapltest -T S &
-  kdapltest -T B -s 127.0.0.1
-  kdapltest -T T -s 127.0.0.1 -V -t 2 -w 4 client RW 64K server RR 4096 4
-  kdapltest -T P -s 127.0.0.1 --sweep=4K:1M --json RR
-  kdapltest -T Q -s 127.0.0.1
-  kdapltest -T L -D shm -m 100 limit_ep
-
-Exit status: 0 success, 1 failure, 2 bad command line, 128 + N ended by signal N.)";
 }
 
 }  // namespace kdapltest

@@ -1,18 +1,21 @@
-// The command line and script files. Pure: nothing here reads a file or prints.
+// What a command line means. Pure: nothing here reads a file or prints.
 #pragma once
 
 #include <chrono>
-#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "kdapltest/arguments.hpp"
 #include "kdapltest/plan.hpp"
 
 namespace kdapltest {
 
 enum class Mode { server, transaction, performance, benchmark, limits, quit, help, version };
+
+/// "transaction", as in reports.
+const char* name_of(Mode mode);
 
 enum class Resource { ia, pz, cno, evd, ep, rsp, psp, lmr, rpost, size_lmr };
 
@@ -45,21 +48,11 @@ struct Command {
   Limits limits;
 };
 
-inline constexpr size_t max_script_size = size_t{1} << 20;
-
-/// The words of a script: white space separates them, and # starts a comment. Throws BadInput.
-std::vector<std::string> split_script(std::string_view script);
-
-/// Gives the contents of the script that `-f` names.
-using ScriptReader = std::function<std::string(const std::string& path)>;
-
 /// `words` are the arguments after the program's name. Throws BadInput.
 Command parse_command(std::span<const std::string> words, const ScriptReader& read_script);
 
 /// The test with every operation of the user's given this segment size.
 Transaction resized(Transaction test, uint32_t segment_size);
 Performance resized(Performance test, uint32_t segment_size);
-
-std::string_view usage();
 
 }  // namespace kdapltest

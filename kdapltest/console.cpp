@@ -1,15 +1,13 @@
 #include "kdapltest/console.hpp"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <condition_variable>
-#include <csignal>
 #include <cstdio>
 #include <mutex>
 #include <utility>
 
-#include "kdapltest/results.hpp"
+#include "kdapltest/clock.hpp"
 #include "kdapltest/text.hpp"
 
 namespace kdapltest {
@@ -53,28 +51,6 @@ void complain(std::string_view line) { write_to(stderr, text("kdapltest: ", line
 
 ProgressLine::ProgressLine(uint64_t total, std::function<uint64_t()> done) {
   if (isatty(STDERR_FILENO) != 0) painter_ = std::jthread(paint_progress, total, std::move(done));
-}
-
-Interruption::Interruption() {
-  // A server must outlive the reader of its log.
-  (void)std::signal(SIGPIPE, SIG_IGN);
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  listener_ = std::thread([this, signals] {
-    for (int signal = 0; sigwait(&signals, &signal) == 0 && !closing_;) {
-      if (signal_.exchange(signal) != 0) _exit(exit_status());
-      stop_.request_stop();
-    }
-  });
-}
-
-Interruption::~Interruption() {
-  closing_ = true;
-  pthread_kill(listener_.native_handle(), SIGINT);
-  listener_.join();
 }
 
 }  // namespace kdapltest

@@ -1,7 +1,6 @@
-// The terminal: output, the progress line and Ctrl-C.
+// The terminal: output and the progress line.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -22,24 +21,6 @@ class ProgressLine {
 
  private:
   std::jthread painter_;
-};
-
-/// Turns SIGINT and SIGTERM into a request to stop; a second one ends the process at once. Must be
-/// made before any other thread, so that all inherit its signal mask.
-class Interruption {
- public:
-  Interruption();
-  ~Interruption();
-
-  [[nodiscard]] std::stop_token token() const { return stop_.get_token(); }
-  /// What a shell reports for a process that the signal has ended.
-  [[nodiscard]] int exit_status() const { return 128 + signal_; }
-
- private:
-  std::stop_source stop_;
-  std::atomic<int> signal_ = 0;
-  std::atomic<bool> closing_ = false;
-  std::thread listener_;
 };
 
 }  // namespace kdapltest

@@ -1,13 +1,10 @@
 #include "kdapltest/events.hpp"
 
-#include <netdb.h>
 #include <sched.h>
 
-#include <array>
 #include <utility>
 
-#include "kdapltest/histogram.hpp"
-#include "kdapltest/link.hpp"
+#include "kdapltest/clock.hpp"
 #include "kdapltest/text.hpp"
 
 namespace kdapltest {
@@ -37,34 +34,7 @@ class Watchdog {
   Clock::time_point last_change_ = Clock::now();
 };
 
-DAT_RETURN reject_silently(DAT_CR_HANDLE request) { return dat_cr_reject(request, 0, nullptr); }
-
 }  // namespace
-
-ConnectionRequest::ConnectionRequest(const DAT_CR_ARRIVAL_EVENT_DATA& arrival)
-    : request_(arrival.cr_handle, {reject_silently}), qualifier_(arrival.conn_qual) {}
-
-std::string ConnectionRequest::peer() const {
-  DAT_CR_PARAM parameters{};
-  std::array<char, NI_MAXHOST> host{};
-  const bool known = dat_cr_query(request_.get(), DAT_CR_FIELD_ALL, &parameters) == DAT_SUCCESS &&
-                     parameters.remote_ia_address_ptr != nullptr &&
-                     getnameinfo(parameters.remote_ia_address_ptr, sizeof(sockaddr_storage),
-                                 host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) == 0;
-  return known ? host.data() : "an unknown address";
-}
-
-void ConnectionRequest::accept(DAT_EP_HANDLE ep) {
-  require(dat_cr_accept(request_.get(), ep, 0, nullptr), "dat_cr_accept");
-  (void)request_.release();
-}
-
-void ConnectionRequest::reject(std::string reason) {
-  if (dat_cr_reject(request_.get(), static_cast<DAT_COUNT>(reason.size()), reason.data()) ==
-      DAT_SUCCESS) {
-    (void)request_.release();
-  }
-}
 
 Events::Watch::Watch(Events& events, Step step) : events_(events), step_(std::move(step)) {
   finished_ = step_();
@@ -118,7 +88,7 @@ Events::~Events() {
   // Freeing the EVD would leave the requests in it unanswered.
   for (DAT_EVENT event; dat_evd_dequeue(evd(), &event) == DAT_SUCCESS;) {
     if (event.event_number == DAT_CONNECTION_REQUEST_EVENT) {
-      reject_silently(event.event_data.cr_arrival_event_data.cr_handle);
+      const ConnectionRequest rejected(event.event_data.cr_arrival_event_data);
     }
   }
 }
@@ -160,12 +130,12 @@ ConnectionRequest Events::take_request() {
 void Events::dispatch(const DAT_EVENT& event) {
   const DAT_EVENT_DATA& data = event.event_data;
   if (event.event_number == DAT_DTO_COMPLETION_EVENT) {
-    links_.at(data.dto_completion_event_data.ep_handle)
+    observers_.at(data.dto_completion_event_data.ep_handle)
         ->on_completion(data.dto_completion_event_data);
   } else if (event.event_number == DAT_CONNECTION_REQUEST_EVENT) {
     requests_.emplace_back(data.cr_arrival_event_data);
   } else {
-    links_.at(data.connect_event_data.ep_handle)
+    observers_.at(data.connect_event_data.ep_handle)
         ->on_connection(event.event_number, data.connect_event_data);
   }
 }
@@ -178,28 +148,6 @@ Handle create_evd(const Adapter& adapter, size_t length) {
     return dat_evd_kcreate(adapter.ia(), static_cast<DAT_COUNT>(length), DAT_UPCALL_DISABLE, &none,
                            flags, evd);
   });
-}
-
-Handle listen_publicly(const Adapter& adapter, const Events& events, DAT_CONN_QUAL& qualifier) {
-  if (qualifier == 0) {
-    return create_handle("dat_psp_create_any", dat_psp_free, [&](DAT_HANDLE* psp) {
-      return dat_psp_create_any(adapter.ia(), &qualifier, events.evd(), DAT_PSP_CONSUMER_FLAG, psp);
-    });
-  }
-  return create_handle("dat_psp_create", dat_psp_free, [&](DAT_HANDLE* psp) {
-    return dat_psp_create(adapter.ia(), qualifier, events.evd(), DAT_PSP_CONSUMER_FLAG, psp);
-  });
-}
-
-Handle listen_reserved(const Adapter& adapter, const Events& events, DAT_CONN_QUAL qualifier,
-                       DAT_EP_HANDLE ep) {
-  return create_handle("dat_rsp_create", dat_rsp_free, [&](DAT_HANDLE* rsp) {
-    return dat_rsp_create(adapter.ia(), qualifier, ep, events.evd(), rsp);
-  });
-}
-
-bool is_qualifier_in_use(const Failure& failure) {
-  return failure.code().starts_with("DAT_CONN_QUAL_IN_USE");
 }
 
 }  // namespace kdapltest

@@ -13,34 +13,25 @@
 #include <unordered_map>
 
 #include "kdapltest/adapter.hpp"
+#include "kdapltest/service_point.hpp"
 
 namespace kdapltest {
 
-class Link;
+/// Takes the events of one endpoint.
+class EndpointObserver {
+ public:
+  virtual void on_completion(const DAT_DTO_COMPLETION_EVENT_DATA& completion) = 0;
+  virtual void on_connection(DAT_EVENT_NUMBER event, const DAT_CONNECTION_EVENT_DATA& data) = 0;
+
+ protected:
+  ~EndpointObserver() = default;
+};
 
 /// When to stop waiting for a peer.
 struct Patience {
   std::stop_token stop;
   /// The longest time with no event; zero for no limit.
   std::chrono::seconds silence{0};
-};
-
-/// Rejects the request unless it has been answered.
-class ConnectionRequest {
- public:
-  explicit ConnectionRequest(const DAT_CR_ARRIVAL_EVENT_DATA& arrival);
-
-  [[nodiscard]] DAT_CONN_QUAL qualifier() const { return qualifier_; }
-  /// The requester's address, for messages.
-  [[nodiscard]] std::string peer() const;
-
-  /// `ep` is null for a request that came to a reserved service point.
-  void accept(DAT_EP_HANDLE ep);
-  void reject(std::string reason);
-
- private:
-  Handle request_;
-  DAT_CONN_QUAL qualifier_;
 };
 
 /// One EVD for every event of some links and service points.
@@ -90,8 +81,8 @@ class Events {
   /// The same, with this thread spinning on the queue instead.
   void poll(std::string_view awaited, const Patience& patience, const Step& step);
 
-  /// The link must outlive every later watch and poll.
-  void enrol(DAT_EP_HANDLE ep, Link& link) { links_[ep] = &link; }
+  /// The observer must outlive every later watch and poll.
+  void enrol(DAT_EP_HANDLE ep, EndpointObserver& observer) { observers_[ep] = &observer; }
 
   [[nodiscard]] bool has_request() const { return !requests_.empty(); }
   ConnectionRequest take_request();
@@ -100,17 +91,11 @@ class Events {
   void dispatch(const DAT_EVENT& event);
 
   Handle evd_;
-  std::unordered_map<DAT_EP_HANDLE, Link*> links_;
+  std::unordered_map<DAT_EP_HANDLE, EndpointObserver*> observers_;
   std::deque<ConnectionRequest> requests_;
 };
 
 /// An EVD for connection requests, connection events and completions, with upcalls off.
 Handle create_evd(const Adapter& adapter, size_t length);
-
-/// A qualifier of 0 is replaced by a free one.
-Handle listen_publicly(const Adapter& adapter, const Events& events, DAT_CONN_QUAL& qualifier);
-Handle listen_reserved(const Adapter& adapter, const Events& events, DAT_CONN_QUAL qualifier,
-                       DAT_EP_HANDLE ep);
-bool is_qualifier_in_use(const Failure& failure);
 
 }  // namespace kdapltest

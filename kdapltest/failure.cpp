@@ -11,9 +11,13 @@
 namespace kdapltest {
 namespace {
 
-std::string library_cause() {
-  const std::string cause = dapple_last_failure();
-  return cause.empty() ? "the provider gave no cause" : cause;
+/// The library's sentence for an event starts with the adapter and the code, which are known here.
+std::string library_cause(const std::string& code) {
+  const std::string sentence = dapple_last_failure();
+  if (sentence.empty()) return "the provider gave no cause";
+  const std::string label = code + ": ";
+  const size_t start = sentence.find(label);
+  return start == std::string::npos ? sentence : sentence.substr(start + label.size());
 }
 
 }  // namespace
@@ -30,20 +34,37 @@ Failure Failure::from_return(std::string call, uint32_t dat_return) {
       subtype != DAT_NO_SUBTYPE) {
     code += text(" (", dat::name_of(subtype), ")");
   }
-  return {std::move(call), std::move(code), library_cause()};
+  Failure failure(std::move(call), code, library_cause(code));
+  failure.return_type_ = DAT_GET_TYPE(dat_return);
+  return failure;
 }
 
 Failure Failure::from_event(std::string call, int event_number) {
+  const std::string code = dat::name_of(static_cast<DAT_EVENT_NUMBER>(event_number));
   // To the library an orderly disconnect is no failure, so it has no sentence for one.
-  return {std::move(call), dat::name_of(static_cast<DAT_EVENT_NUMBER>(event_number)),
+  return {std::move(call), code,
           event_number == DAT_CONNECTION_EVENT_DISCONNECTED
-              ? "the peer closed the connection before the test was over"
-              : library_cause()};
+              ? "the peer closed the connection before the test was over; see its output"
+              : library_cause(code)};
 }
 
 Failure Failure::from_completion(std::string call, int dto_status) {
-  return {std::move(call), dat::name_of(static_cast<DAT_DTO_COMPLETION_STATUS>(dto_status)),
-          library_cause()};
+  const std::string code = dat::name_of(static_cast<DAT_DTO_COMPLETION_STATUS>(dto_status));
+  return {std::move(call), code, library_cause(code)};
+}
+
+Failure Failure::with_cause(std::string cause) const {
+  Failure reworded(call_, code_, std::move(cause));
+  reworded.return_type_ = return_type_;
+  return reworded;
+}
+
+Json json_of(const std::exception& error) {
+  const auto* failure = dynamic_cast<const Failure*>(&error);
+  Json json;
+  if (failure != nullptr) json.string("call", failure->call());
+  if (failure != nullptr && !failure->code().empty()) json.string("code", failure->code());
+  return json.string("cause", failure != nullptr ? failure->cause() : error.what());
 }
 
 }  // namespace kdapltest

@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "kdapltest/json.hpp"
+
 namespace kdapltest {
 
 class Failure : public std::runtime_error {
@@ -17,6 +19,11 @@ class Failure : public std::runtime_error {
   static Failure from_event(std::string call, int event_number);
   static Failure from_completion(std::string call, int dto_status);
 
+  /// The same failure, with its cause put in other words.
+  [[nodiscard]] Failure with_cause(std::string cause) const;
+
+  /// Whether a call returned this DAT_RETURN_TYPE.
+  [[nodiscard]] bool is(uint32_t return_type) const { return return_type_ == return_type; }
   [[nodiscard]] const std::string& call() const { return call_; }
   [[nodiscard]] const std::string& code() const { return code_; }
   [[nodiscard]] const std::string& cause() const { return cause_; }
@@ -25,7 +32,11 @@ class Failure : public std::runtime_error {
   std::string call_;
   std::string code_;
   std::string cause_;
+  uint32_t return_type_ = 0;
 };
+
+/// The call, the code and the cause, as far as `error` has them.
+Json json_of(const std::exception& error);
 
 /// Unwinds a thread that was asked to stop. Whoever asked knows why.
 struct Stopped : std::runtime_error {

@@ -10,8 +10,6 @@
 
 namespace kdapltest {
 
-using Clock = std::chrono::steady_clock;
-
 /// Buckets widen with their values, so that a percentile is within 0.4% of the true one.
 class Histogram {
  public:

@@ -67,8 +67,9 @@ class LimitTest {
         result_.reached = go_one_further();
       }
     } catch (const Failure& failure) {
-      const bool ran_out = failure.code().starts_with("DAT_INSUFFICIENT_RESOURCES") ||
-                           failure.code().starts_with("DAT_CONN_QUAL_UNAVAILABLE");
+      const bool ran_out = failure.is(DAT_INSUFFICIENT_RESOURCES) ||
+                           failure.is(DAT_CONN_QUAL_UNAVAILABLE) ||
+                           failure.is(DAT_CONN_QUAL_IN_USE);
       if (!ran_out) throw;
       result_.limit = failure;
     }
@@ -96,7 +97,7 @@ class LimitTest {
 
   void listen_anywhere() {
     DAT_CONN_QUAL any = 0;
-    made_.push_back(listen_publicly(bench().adapter, bench().events, any));
+    made_.push_back(listen_publicly(bench().adapter, bench().events.evd(), any));
   }
 
   void reserve_endpoint() {
@@ -104,12 +105,11 @@ class LimitTest {
     DAT_EP_HANDLE ep = made_.back().get();
     for (int attempt = 1;; ++attempt) {
       try {
-        made_.push_back(listen_reserved(bench().adapter, bench().events, ++next_qualifier_, ep));
+        made_.push_back(
+            listen_reserved(bench().adapter, bench().events.evd(), ++next_qualifier_, ep));
         return;
       } catch (const Failure& failure) {
-        if (!is_qualifier_in_use(failure)) throw;
-        if (attempt == listen_attempts)
-          throw Failure(failure.call(), "DAT_CONN_QUAL_UNAVAILABLE", failure.cause());
+        if (!failure.is(DAT_CONN_QUAL_IN_USE) || attempt == listen_attempts) throw;
       }
     }
   }

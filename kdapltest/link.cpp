@@ -160,8 +160,7 @@ void Link::on_connection(DAT_EVENT_NUMBER event, const DAT_CONNECTION_EVENT_DATA
     const std::string_view padded(static_cast<const char*>(data.private_data),
                                   data.private_data_size);
     const std::string_view reason = padded.substr(0, padded.find('\0'));
-    if (!reason.empty())
-      note({failure.call(), failure.code(), text("the server refused: ", printable(reason))});
+    if (!reason.empty()) note(failure.with_cause(text("the server refused: ", printable(reason))));
   }
   note(failure);
 }

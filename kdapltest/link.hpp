@@ -31,7 +31,7 @@ struct Destination {
 
 /// Nothing here blocks. A question that a step waits on throws the first cause once the answer can
 /// no longer become yes. Buffers must outlive the link that they are posted on.
-class Link {
+class Link final : public EndpointObserver {
  public:
   Link(const Adapter& adapter, Events& events, const LinkShape& shape);
   Link(const Link&) = delete;
@@ -54,8 +54,8 @@ class Link {
   [[nodiscard]] bool idle() const { return has_completed(posted_requests_); }
   [[nodiscard]] bool ended() const { return ended_; }
 
-  void on_completion(const DAT_DTO_COMPLETION_EVENT_DATA& completion);
-  void on_connection(DAT_EVENT_NUMBER event, const DAT_CONNECTION_EVENT_DATA& data);
+  void on_completion(const DAT_DTO_COMPLETION_EVENT_DATA& completion) override;
+  void on_connection(DAT_EVENT_NUMBER event, const DAT_CONNECTION_EVENT_DATA& data) override;
 
  private:
   struct Queue {

@@ -8,9 +8,11 @@
 
 #include "kdapltest/client.hpp"
 #include "kdapltest/console.hpp"
+#include "kdapltest/interruption.hpp"
 #include "kdapltest/limits.hpp"
 #include "kdapltest/report.hpp"
 #include "kdapltest/server.hpp"
+#include "kdapltest/usage.hpp"
 
 // After the others, since it must follow <dat2/kdat.h>.
 #include <dat2/dapple.h>
@@ -75,7 +77,7 @@ void run_test(const Command& command, const std::stop_token& stop, Report& repor
 
 int run(const Command& command) {
   if (command.mode == Mode::help || command.mode == Mode::version) {
-    print(command.mode == Mode::help ? usage() : "kdapltest (Dapple) " DAPPLE_VERSION);
+    print(command.mode == Mode::help ? usage : "kdapltest (Dapple) " DAPPLE_VERSION);
     return EXIT_SUCCESS;
   }
   const Interruption interruption;
@@ -88,7 +90,7 @@ int run(const Command& command) {
     return EXIT_SUCCESS;
   } catch (const Stopped& stopped) {
     report.fail(stopped);
-    return interruption.exit_status();
+    interruption.end_process();
   } catch (const std::bad_alloc&) {
     report.fail(Failure("allocating buffers", "", "out of memory"));
   } catch (const std::exception& failure) {

@@ -1,5 +1,5 @@
 # The parsers touch no file and no DAT library, so tests and fuzzers take them on their own.
-kdapltest_parser_sources = files('command.cpp', 'plan.cpp', 'text.cpp', 'wire.cpp')
+kdapltest_parser_sources = files('arguments.cpp', 'command.cpp', 'plan.cpp', 'text.cpp', 'wire.cpp')
 kdapltest_parsers_dep = declare_dependency(
   link_with: static_library('kdapltest-parsers', kdapltest_parser_sources, include_directories: source_root),
   include_directories: source_root,
@@ -16,6 +16,8 @@ kdapltest_parts_dep = declare_dependency(
     'control.cpp',
     'events.cpp',
     'failure.cpp',
+    'interruption.cpp',
+    'json.cpp',
     'limits.cpp',
     'link.cpp',
     'party.cpp',
@@ -23,6 +25,8 @@ kdapltest_parts_dep = declare_dependency(
     'report.cpp',
     'resources.cpp',
     'server.cpp',
+    'server_log.cpp',
+    'service_point.cpp',
     'session.cpp',
     'transaction.cpp',
     dependencies: kdapltest_deps,

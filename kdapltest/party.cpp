@@ -14,8 +14,8 @@ void Party::listen(DAT_CONN_QUAL first, bool reserved) {
   reserved_ = reserved;
   for (const Link& each : links_) {
     DAT_CONN_QUAL qualifier = first + listeners_.size();
-    listeners_.push_back(reserved ? listen_reserved(adapter_, events_, qualifier, each.ep())
-                                  : listen_publicly(adapter_, events_, qualifier));
+    listeners_.push_back(reserved ? listen_reserved(adapter_, events_.evd(), qualifier, each.ep())
+                                  : listen_publicly(adapter_, events_.evd(), qualifier));
   }
 }
 

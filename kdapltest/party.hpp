@@ -1,7 +1,6 @@
 // One thread's share of a test, on either side.
 #pragma once
 
-#include "kdapltest/histogram.hpp"
 #include "kdapltest/link.hpp"
 
 namespace kdapltest {

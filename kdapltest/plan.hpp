@@ -14,10 +14,11 @@ struct BadInput : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The limits of one test. The first is the protocol's; the rest keep sizes from overflowing.
+// The limits of one test. The first is the protocol's, and each endpoint needs a port; the rest
+// keep sizes from overflowing.
 inline constexpr uint32_t max_operations = 100;
 inline constexpr uint32_t max_threads = 256;
-inline constexpr uint32_t max_endpoints = 4096;
+inline constexpr uint32_t max_endpoints = 2048;
 inline constexpr uint32_t max_segments = 256;
 inline constexpr uint32_t max_operation_bytes = 1U << 30;
 

@@ -12,20 +12,6 @@ constexpr double megabyte = 1e6;
 /// What dapltest's performance test, alone, means by MB. Scripts read its numbers.
 constexpr double mebibyte = 1 << 20;
 
-const char* name_of(Mode mode) {
-  constexpr std::array names{"server", "transaction", "performance", "benchmark",
-                             "limits", "quit",        "help",        "version"};
-  return names.at(static_cast<size_t>(mode));
-}
-
-Json describe(const std::exception& error) {
-  const auto* failure = dynamic_cast<const Failure*>(&error);
-  Json json;
-  if (failure != nullptr) json.string("call", failure->call());
-  if (failure != nullptr && !failure->code().empty()) json.string("code", failure->code());
-  return json.string("cause", failure != nullptr ? failure->cause() : error.what());
-}
-
 struct Statistic {
   const char* name;
   double microseconds;
@@ -168,17 +154,6 @@ const char* label_of(Resource resource) {
   return labels.at(static_cast<size_t>(resource));
 }
 
-Json event_of(const char* name, const Visitor& visitor) {
-  return Json()
-      .string("event", name)
-      .integer("client", visitor.number)
-      .string("address", visitor.address);
-}
-
-std::string text_of(const Visitor& visitor) {
-  return text("client ", visitor.number, " at ", visitor.address, ": ");
-}
-
 }  // namespace
 
 Report::Report(const Command& command) : command_(command) {
@@ -236,7 +211,7 @@ void Report::add(const LimitResult& result) {
   json.string("name", name_of(result.resource))
       .boolean("skipped", skipped)
       .integer("reached", result.reached);
-  if (result.limit) json.object("limit", describe(*result.limit));
+  if (result.limit) json.object("limit", json_of(*result.limit));
   document_.element("results", json);
   if (command_.json) return;
   if (skipped) return print("LimitTest: limit_cno skipped: kDAPL has no CNOs");
@@ -256,7 +231,7 @@ void Report::succeed() {
 
 void Report::fail(const std::exception& failure) {
   complain(failure.what());
-  if (command_.json) print(document_.boolean("ok", false).object("error", describe(failure)).str());
+  if (command_.json) print(document_.boolean("ok", false).object("error", json_of(failure)).str());
 }
 
 void Report::row(std::initializer_list<std::pair<std::string_view, std::string>> cells) {
@@ -269,39 +244,6 @@ void Report::row(std::initializer_list<std::pair<std::string_view, std::string>>
   }
   if (!std::exchange(headed_, true)) print(headings);
   print(values);
-}
-
-void ServerLog::ready(uint64_t qualifier) const {
-  print(command_.json ? Json()
-                            .string("event", "ready")
-                            .string("adapter", command_.adapter)
-                            .integer("qualifier", qualifier)
-                            .str()
-                      : text("Dapltest: Service Point Ready - ", command_.adapter, ", qualifier ",
-                             qualifier));
-}
-
-void ServerLog::arrived(const Visitor& visitor) const {
-  if (command_.debug != 0) complain(text(text_of(visitor), "connecting"));
-}
-
-void ServerLog::finished(const Visitor& visitor, const Plan& plan) const {
-  constexpr std::array modes{Mode::transaction, Mode::performance, Mode::quit};
-  const Mode mode = modes.at(plan.index());
-  if (command_.json)
-    return print(event_of("finished", visitor).string("test", name_of(mode)).str());
-  print(text(text_of(visitor), mode == Mode::quit ? "asked the server to quit"
-                                                  : text(name_of(mode), " test finished")));
-}
-
-void ServerLog::failed(const Visitor& visitor, const std::exception& failure) const {
-  if (command_.json)
-    return print(event_of("failed", visitor).object("error", describe(failure)).str());
-  complain(text(text_of(visitor), failure.what()));
-}
-
-void ServerLog::exiting() const {
-  print(command_.json ? Json().string("event", "exit").str() : "Dapltest: Exiting");
 }
 
 }  // namespace kdapltest

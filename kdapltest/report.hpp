@@ -1,8 +1,8 @@
-// Everything that kdapltest says of its tests, as text or as JSON.
+// What a client says of its tests, as text or as JSON.
 #pragma once
 
+#include "kdapltest/json.hpp"
 #include "kdapltest/results.hpp"
-#include "kdapltest/text.hpp"
 
 namespace kdapltest {
 
@@ -27,26 +27,6 @@ class Report {
   const Command& command_;
   Json document_;
   bool headed_ = false;
-};
-
-struct Visitor {
-  uint64_t number;
-  std::string address;
-};
-
-/// A line for each thing that happens to a server; with --json, an object on each line.
-class ServerLog {
- public:
-  explicit ServerLog(const Command& command) : command_(command) {}
-
-  void ready(uint64_t qualifier) const;
-  void arrived(const Visitor& visitor) const;
-  void finished(const Visitor& visitor, const Plan& plan) const;
-  void failed(const Visitor& visitor, const std::exception& failure) const;
-  void exiting() const;
-
- private:
-  const Command& command_;
 };
 
 }  // namespace kdapltest

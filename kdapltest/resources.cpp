@@ -51,9 +51,11 @@ uint32_t Qualifiers::take(uint64_t count) {
   // Up to `end` a qualifier is a port, and from `restart` Linux hands out none of its own accord.
   constexpr uint64_t restart = 61000;
   constexpr uint64_t end = 65536;
-  static_assert(restart + max_endpoints <= end);
+  static_assert(restart + 2 * max_endpoints < end, "a run fits on one side of the server's own");
   const std::lock_guard lock(mutex_);
-  if (next_ + count > end) next_ = restart;
+  const auto covers_control = [&] { return next_ <= control_ && control_ < next_ + count; };
+  while (next_ + count > end || covers_control())
+    next_ = next_ + count > end ? restart : control_ + 1;
   return static_cast<uint32_t>(std::exchange(next_, next_ + count));
 }
 

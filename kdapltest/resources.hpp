@@ -35,15 +35,16 @@ class Budget {
   Demand used_;
 };
 
-/// Hands out runs of qualifiers for tests, starting after the server's own as dapltest does.
-/// Another program may hold some of a run: the caller then asks again.
+/// Hands out runs of qualifiers for tests, starting after the server's own as dapltest does, and
+/// never including it. Another program may hold some of a run: the caller then asks again.
 class Qualifiers {
  public:
-  explicit Qualifiers(uint64_t control) : next_(control + 1) {}
+  explicit Qualifiers(uint64_t control) : control_(control), next_(control + 1) {}
 
   uint32_t take(uint64_t count);
 
  private:
+  uint64_t control_;
   std::mutex mutex_;
   uint64_t next_;
 };

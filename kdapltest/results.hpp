@@ -3,13 +3,12 @@
 
 #include <optional>
 
+#include "kdapltest/clock.hpp"
 #include "kdapltest/command.hpp"
 #include "kdapltest/failure.hpp"
 #include "kdapltest/histogram.hpp"
 
 namespace kdapltest {
-
-using Seconds = std::chrono::duration<double>;
 
 struct TransactionResult {
   Transaction test;

@@ -4,7 +4,7 @@
 #include <system_error>
 #include <thread>
 
-#include "kdapltest/report.hpp"
+#include "kdapltest/server_log.hpp"
 #include "kdapltest/session.hpp"
 #include "kdapltest/text.hpp"
 
@@ -24,7 +24,7 @@ class Server {
         adapter_(command.adapter),
         events_(adapter_, backlog),
         qualifier_(command.qualifier),
-        service_point_(listen_publicly(adapter_, events_, qualifier_)),
+        service_point_(listen_publicly(adapter_, events_.evd(), qualifier_)),
         budget_({max_test_threads, max_test_endpoints, command.max_memory}),
         qualifiers_(qualifier_),
         venue_{command, adapter_, budget_, qualifiers_, {}, stop} {}

@@ -6,7 +6,8 @@
 namespace kdapltest {
 namespace {
 
-constexpr int listen_attempts = 256;
+/// Enough to pass over all the ports that Linux hands out.
+constexpr uint64_t most_qualifiers_tried = 32768;
 
 }  // namespace
 
@@ -60,7 +61,8 @@ uint32_t Session::listen(const Plan& plan) {
   const uint64_t links = demand_of(plan).endpoints;
   const auto* transaction = std::get_if<Transaction>(&plan);
   const bool reserved = transaction != nullptr && transaction->reserved_service_points;
-  for (int attempt = 1;; ++attempt) {
+  for (uint64_t tried = links;; tried += links) {
+    if (venue_.abort.stop_requested()) throw Stopped();
     const uint32_t first = venue_.qualifiers.take(links);
     try {
       for (size_t index = 0; index < parties_.size(); ++index) {
@@ -68,7 +70,7 @@ uint32_t Session::listen(const Plan& plan) {
       }
       return first;
     } catch (const Failure& failure) {
-      if (!is_qualifier_in_use(failure) || attempt == listen_attempts) throw;
+      if (!failure.is(DAT_CONN_QUAL_IN_USE) || tried >= most_qualifiers_tried) throw;
       for (const auto& party : parties_) party->stop_listening();
     }
   }

@@ -1,14 +1,10 @@
 #include "kdapltest/text.hpp"
 
 #include <array>
-#include <cmath>
 #include <cstdio>
 
 namespace kdapltest {
-namespace {
 
-/// Replaces each byte outside printable ASCII with `prefix` and two hexadecimal digits, and puts a
-/// backslash before each of `special`.
 std::string escaped(std::string_view content, std::string_view prefix, std::string_view special) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string result;
@@ -24,12 +20,6 @@ std::string escaped(std::string_view content, std::string_view prefix, std::stri
   }
   return result;
 }
-
-std::string json_string(std::string_view content) {
-  return text("\"", escaped(content, "\\u00", "\"\\"), "\"");
-}
-
-}  // namespace
 
 std::string fixed(double value, int decimals) {
   std::array<char, 64> digits{};
@@ -50,32 +40,9 @@ std::string size_text(uint64_t bytes) {
 
 std::string printable(std::string_view untrusted) { return escaped(untrusted, "\\x", ""); }
 
-Json& Json::string(std::string_view name, std::string_view value) {
-  return field(name, json_string(value));
-}
-
-Json& Json::integer(std::string_view name, uint64_t value) { return field(name, text(value)); }
-
-Json& Json::number(std::string_view name, double value) {
-  return field(name, std::isfinite(value) ? fixed(value, 6) : "null");
-}
-
-Json& Json::boolean(std::string_view name, bool value) {
-  return field(name, value ? "true" : "false");
-}
-
-Json& Json::object(std::string_view name, const Json& value) { return field(name, value.str()); }
-
-Json& Json::element(std::string_view name, const Json& value) {
-  if (name != last_name_) return field(name, text("[", value.str(), "]"));
-  fields_.insert(fields_.size() - 1, text(", ", value.str()));
-  return *this;
-}
-
-Json& Json::field(std::string_view name, std::string_view encoded) {
-  fields_ += text(fields_.empty() ? "" : ", ", json_string(name), ": ", encoded);
-  last_name_ = name;
-  return *this;
+std::string quoted(std::string_view word) {
+  constexpr size_t shown = 60;
+  return text("\"", printable(word.substr(0, shown)), word.size() > shown ? "...\"" : "\"");
 }
 
 }  // namespace kdapltest

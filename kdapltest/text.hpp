@@ -29,27 +29,14 @@ std::string right_aligned(std::string_view content, size_t width);
 /// "512 B", "64 KiB": the largest unit that keeps the number exact.
 std::string size_text(uint64_t bytes);
 
+/// Replaces each byte outside printable ASCII with `prefix` and two hexadecimal digits, and puts a
+/// backslash before each of `special`.
+std::string escaped(std::string_view content, std::string_view prefix, std::string_view special);
+
 /// Makes a peer's or a file's text safe for a terminal: all but printable ASCII becomes \xNN.
 std::string printable(std::string_view untrusted);
 
-/// A JSON object, written field by field.
-class Json {
- public:
-  Json& string(std::string_view name, std::string_view value);
-  Json& integer(std::string_view name, uint64_t value);
-  Json& number(std::string_view name, double value);
-  Json& boolean(std::string_view name, bool value);
-  Json& object(std::string_view name, const Json& value);
-  /// Adds `value` to the array `name`. Calls for one array must be consecutive.
-  Json& element(std::string_view name, const Json& value);
-
-  [[nodiscard]] std::string str() const { return text("{", fields_, "}"); }
-
- private:
-  Json& field(std::string_view name, std::string_view encoded);
-
-  std::string fields_;
-  std::string last_name_;
-};
+/// The start of `word`, printable and in quotes.
+std::string quoted(std::string_view word);
 
 }  // namespace kdapltest

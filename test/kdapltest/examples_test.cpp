@@ -8,7 +8,7 @@
 #include "doc/examples/blockstore/protocol.hpp"
 #include "kdapltest/link.hpp"
 #include "kdapltest/text.hpp"
-#include "test/kdapltest/process.hpp"
+#include "test/kdapltest/site.hpp"
 
 namespace testing_kdapl {
 namespace {
@@ -18,6 +18,11 @@ using kdapltest::text;
 constexpr std::string_view pingpong = "doc/examples/pingpong";
 constexpr std::string_view client_program = "doc/examples/blockstore-client";
 constexpr size_t mebibyte = 1 << 20;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool sanitized = true;
+#else
+constexpr bool sanitized = false;
+#endif
 
 /// Stamped throughout with its seed and position, so that data in the wrong place shows.
 std::string data_for(uint32_t seed, uint32_t size) {
@@ -83,7 +88,7 @@ class BlockStore : public testing::TestWithParam<Site> {
 };
 
 TEST_P(BlockStore, RoundTripsALargeFile) {
-  const uint32_t blocks = in_guest() ? 4 : 256;
+  const uint32_t blocks = in_guest() || sanitized ? 4 : 256;
   start(blocks * mebibyte);
   Process writer(client_program, client("put 0"));
   for (uint32_t block = 0; block < blocks; ++block) writer.feed(data_for(block, mebibyte));

@@ -3,6 +3,7 @@
 #include <dat2/kdat.h>
 
 #include <atomic>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
@@ -87,6 +88,13 @@ DAT_RETURN __wrap_dat_evd_modify_upcall(DAT_EVD_HANDLE evd, DAT_UPCALL_POLICY po
   static std::atomic_flag seen;
   return __real_dat_evd_modify_upcall(
       seen.test_and_set() ? evd : spoil(evd, "dat_evd_modify_upcall"), policy, upcall, flag);
+}
+
+// Ctrl-C ends the program this way, and no destructor runs.
+decltype(raise) __real_raise;
+int __wrap_raise(int signal) {
+  report_open_adapters();
+  return __real_raise(signal);
 }
 
 // A graceful close is refused while any object of the IA is left.

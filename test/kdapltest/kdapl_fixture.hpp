@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "kdapltest/adapter.hpp"
-#include "test/kdapltest/process.hpp"
+#include "test/kdapltest/site.hpp"
 
 namespace testing_kdapl {
 

@@ -1,5 +1,5 @@
 # Copies of two programs with faults built in.
-failing_calls = [
+wrapped_calls = [
   'dat_cr_accept',
   'dat_ep_create',
   'dat_ep_modify',
@@ -14,12 +14,13 @@ failing_calls = [
   'dat_psp_create',
   'dat_psp_create_any',
   'dat_pz_create',
+  'raise',
 ]
 kdapltest_failing = executable(
   'kdapltest-failing',
   'failing_calls.cpp',
   objects: kdapltest.extract_objects('main.cpp'),
-  link_args: '-Wl,--wrap=' + ',--wrap='.join(failing_calls),
+  link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped_calls),
   dependencies: kdapltest_parts_dep,
 )
 blockstore_target_gated = executable(
@@ -39,6 +40,7 @@ kdapl_tests = executable(
   'process.cpp',
   'program_test.cpp',
   'server_test.cpp',
+  'site.cpp',
   'upcall_test.cpp',
   cpp_args: '-DBUILD_ROOT="@0@"'.format(meson.project_build_root()),
   dependencies: [gtest_dep, kdapltest_parts_dep],
@@ -68,6 +70,15 @@ foreach name, filter : {
     timeout: 300,
   )
 endforeach
+
+test(
+  'kdapltest-stock',
+  isolated,
+  args: [kdapl_tests, '--gtest_filter=Stock.*'],
+  depends: [kdapl_programs, products],
+  suite: ['host', 'nosan'],
+  timeout: 300,
+)
 
 if have_verbs
   test(

@@ -6,6 +6,7 @@
 
 #include "kdapltest/command.hpp"
 #include "kdapltest/histogram.hpp"
+#include "kdapltest/json.hpp"
 #include "kdapltest/text.hpp"
 #include "kdapltest/wire.hpp"
 #include "test/kdapltest/process.hpp"
@@ -71,6 +72,7 @@ TEST(Command, TakesOptionsJoinedClusteredAndInAnyOrder) {
 TEST(Command, TheMeaningOfMAndWDependsOnTheTest) {
   const Performance expected{1000, 8, true, {Side::client, Transfer::rdma_read, 512, 2}};
   EXPECT_EQ(parse("-m p -T P -s host -p 8 RR 512 2").performance, expected);
+  EXPECT_EQ(parse("-P -T P -s host -p 8 RR 512 2").performance, expected);
   const Limits limits = parse("-m 20 -w 2 -T L limit_ep limit_ia").limits;
   EXPECT_EQ(limits.maximum, 20U);
   EXPECT_EQ(limits.width, 2U);
@@ -81,6 +83,8 @@ TEST(Command, TheMeaningOfMAndWDependsOnTheTest) {
 TEST(Command, ASweepDoublesAndEndsOnItsMaximum) {
   EXPECT_EQ(parse("-T P -s host --sweep=100:500 RW").sizes,
             (std::vector<uint32_t>{100, 200, 400, 500}));
+  EXPECT_EQ(parse("-T P -s host --sweep 4K:8K RW").sizes, (std::vector<uint32_t>{4096, 8192}));
+  EXPECT_EQ(parse("-T P --sweep -s::1 RW").server, "::1");
   EXPECT_EQ(parse("-T P -s host --sweep RW").sizes.size(), 18U);
   EXPECT_EQ(parse("-T B -s host --sweep=1G:1G").sizes, std::vector<uint32_t>{1 << 30});
 }
@@ -117,7 +121,7 @@ TEST(Command, SaysWhatIsWrong) {
       {"-T T -s host -V", "needs operations"},
       {"-T T -s host -Q client SR server SR", "kDAPL has none"},
       {"-T T -s host -i 0 client SR server SR", "-i must be a number from 1"},
-      {"-T T -s host -t 256 -w 17 client SR server SR", "endpoints must be from 1 to 4096"},
+      {"-T T -s host -t 256 -w 9 client SR server SR", "endpoints must be from 1 to 2048"},
       {"-T T -s host client SR", "needs a \"server SR\""},
       {"-T T -s host SR", "client, server"},
       {"-T T -s host client SR -f server SR", "pairs"},

@@ -65,20 +65,13 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
 
 }  // namespace
 
-bool in_guest() { return std::getenv("DAPPLE_GUEST") != nullptr; }
-
-std::vector<Site> sites() {
-  if (in_guest()) return {{"mthca0a", "192.0.2.1"}};
-  return {{"tcp", "127.0.0.1"}, {"shm", "127.0.0.1"}};
-}
-
 std::ostream& operator<<(std::ostream& out, const Outcome& outcome) {
   return out << "status " << outcome.status << "\n" << outcome.out << outcome.err;
 }
 
 Process::Process(std::string_view program, std::string_view arguments, const Launch& launch) {
   std::vector<std::string> words = words_of(arguments);
-  words.insert(words.begin(), text(BUILD_ROOT "/", program));
+  words.insert(words.begin(), text(program.starts_with('/') ? "" : BUILD_ROOT "/", program));
   std::vector<std::string> environment = launch.environment;
   for (char** each = environ; *each != nullptr; ++each) environment.emplace_back(*each);
   const std::vector<char*> argv = pointers_to(words);
@@ -125,13 +118,18 @@ bool Process::read_more(Clock::time_point limit) {
   return true;
 }
 
-std::string Process::await(std::string_view wanted, size_t times) {
+bool Process::says(std::string_view wanted, size_t times) {
   const Clock::time_point limit = Clock::now() + deadline;
   while (count_of(outcome_.out, wanted) + count_of(outcome_.err, wanted) < times) {
-    if (!read_more(limit)) {
-      throw std::runtime_error(
-          text("it ended before \"", wanted, "\":\n", outcome_.out, outcome_.err));
-    }
+    if (!read_more(limit)) return false;
+  }
+  return true;
+}
+
+std::string Process::await(std::string_view wanted, size_t times) {
+  if (!says(wanted, times)) {
+    throw std::runtime_error(
+        text("it ended before \"", wanted, "\":\n", outcome_.out, outcome_.err));
   }
   return outcome_.out + outcome_.err;
 }
@@ -217,25 +215,6 @@ std::string TemporaryFile::read(size_t offset, size_t most) const {
 
 void TemporaryFile::resize(size_t size) const {
   checked(ftruncate(file_.get(), static_cast<off_t>(size)), "ftruncate");
-}
-
-TestServer::TestServer(const Site& where, std::string_view options)
-    : Process(kdapltest_program, text("-T S -n 0 -D ", where.adapter, " ", options)),
-      site(where),
-      qualifier(await_qualifier()) {}
-
-std::string TestServer::client_of(std::string_view test) const {
-  return text("-D ", site.adapter, " -s ", site.address, " -n ", qualifier, " ", test);
-}
-
-Outcome TestServer::run_client(std::string_view test) const {
-  return run(kdapltest_program, client_of(test));
-}
-
-Outcome TestServer::quit() {
-  const Outcome asked = run_client("-T Q");
-  if (asked.status != 0) throw std::runtime_error(text("-T Q failed: ", asked.err));
-  return finish();
 }
 
 }  // namespace testing_kdapl

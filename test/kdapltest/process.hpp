@@ -17,16 +17,6 @@ namespace testing_kdapl {
 /// For anything that is expected to happen, however loaded the machine is.
 inline constexpr std::chrono::seconds deadline{90};
 
-bool in_guest();
-
-struct Site {
-  std::string adapter;
-  std::string address;
-};
-/// tcp and shm; in the guest, the Soft-RoCE device under the name that the manual's story gives it.
-std::vector<Site> sites();
-inline std::ostream& operator<<(std::ostream& out, const Site& site) { return out << site.adapter; }
-
 struct Outcome {
   /// The exit status, or minus the signal that ended the process.
   int status = 0;
@@ -48,13 +38,16 @@ struct Launch {
 /// Killed if it outlives this object. Each wait throws, with the output so far, at the deadline.
 class Process {
  public:
-  /// `program` is a path from the top of the build tree; `arguments` are separated by spaces.
+  /// A relative `program` is found from the top of the build tree; `arguments` are separated by
+  /// spaces.
   Process(std::string_view program, std::string_view arguments, const Launch& launch = {});
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();
 
-  /// Waits until `text` has appeared `times` times, and returns all output so far.
+  /// Waits until `text` has appeared `times` times; false if the process ends first.
+  [[nodiscard]] bool says(std::string_view text, size_t times = 1);
+  /// The same, but an end is an error. Returns all output so far.
   std::string await(std::string_view text, size_t times = 1);
   /// Waits for the line on which a server names its qualifier.
   std::string await_qualifier();
@@ -102,22 +95,6 @@ class TemporaryFile {
  private:
   std::string path_;
   support::Descriptor file_;
-};
-
-inline constexpr std::string_view kdapltest_program = "kdapltest/kdapltest";
-
-/// A kdapltest server on a free qualifier, ready for clients.
-struct TestServer : Process {
-  explicit TestServer(const Site& where, std::string_view options = "");
-
-  /// The arguments that take a client to this server, after `test`.
-  [[nodiscard]] std::string client_of(std::string_view test) const;
-  [[nodiscard]] Outcome run_client(std::string_view test) const;
-  /// Asks it to quit, and waits for that.
-  Outcome quit();
-
-  Site site;
-  std::string qualifier;
 };
 
 }  // namespace testing_kdapl

@@ -1,11 +1,13 @@
 // kdapltest from the outside: its tests, its output and its exit status.
 #include <gtest/gtest.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
 
 #include <csignal>
 #include <set>
 
 #include "kdapltest/text.hpp"
-#include "test/kdapltest/process.hpp"
+#include "test/kdapltest/site.hpp"
 
 namespace testing_kdapl {
 namespace {
@@ -96,7 +98,7 @@ TEST_P(Program, CtrlCEndsAClientCleanly) {
     client.await("is connected");
     client.signal(SIGINT);
     const Outcome outcome = client.finish();
-    EXPECT_EQ(outcome.status, 130) << outcome;
+    EXPECT_EQ(outcome.status, -SIGINT) << outcome;
     EXPECT_TRUE(outcome.err.ends_with("kdapltest: interrupted\n") && !contains(outcome.err, "leak"))
         << outcome;
   }
@@ -182,8 +184,9 @@ TEST(AnyProvider, TheServerOutlivesAFailureAtEachStepOfServing) {
   constexpr int start_up_steps = 6;
   int step = start_up_steps + 1;
   for (;; ++step) {
-    Process server(failing_program, "-T S -n 0", failing_at(step));
-    const std::string client = text("-s 127.0.0.1 -n ", server.await_qualifier(), " ", short_test);
+    Process server(failing_program, "-T S -n 0" + patient_option(), failing_at(step));
+    const std::string client =
+        text("-s 127.0.0.1 -n ", server.await_qualifier(), patient_option(), short_test);
     const Outcome first = run(kdapltest_program, client);
     const std::string call = injected_call(server.await("client 1 at"));
     if (call.empty()) break;
@@ -199,8 +202,15 @@ TEST(AnyProvider, TheServerOutlivesAFailureAtEachStepOfServing) {
 TEST(AnyProvider, WithNoSuchAdapterItListsThoseThatExist) {
   const Outcome outcome = run(kdapltest_program, "-T S -D mthca0a");
   EXPECT_TRUE(fails_with_one_line(outcome, 1, "dat_ia_open: DAT_PROVIDER_NOT_FOUND"));
-  EXPECT_TRUE(contains(outcome.err, "mthca0a") && contains(outcome.err, "tcp, shm")) << outcome;
+  EXPECT_TRUE(contains(outcome.err, "mthca0a") && count_of(outcome.err, "tcp, shm") == 1)
+      << outcome;
   EXPECT_EQ(outcome.out, "");
+
+  const TemporaryFile conf("dead k2.0 threadsafe default libnonesuch.so.2 dapl.2.0 \"\" \"\"\n");
+  const Outcome dead =
+      run(kdapltest_program, "-T S -D dead", {.environment = {"DAT_OVERRIDE=" + conf.path()}});
+  EXPECT_TRUE(fails_with_one_line(dead, 1, "libnonesuch"));
+  EXPECT_EQ(count_of(dead.err, "tcp, shm"), 1U) << dead;
 }
 
 TEST(AnyProvider, OpensAKernelEntryOfDatConf) {
@@ -212,10 +222,18 @@ TEST(AnyProvider, OpensAKernelEntryOfDatConf) {
 }
 
 TEST(AnyProvider, WithNoServerTheClientFails) {
-  TestServer server(sites().front());
-  ASSERT_TRUE(succeeds(server.quit()));
-  const Outcome outcome = server.run_client("-T Q --json --timeout 1");
-  EXPECT_TRUE(fails_with_one_line(outcome, 1, "dat_ep_connect: DAT_CONNECTION_EVENT_"));
+  // Bound but not listening, so that no other test's server can take the port.
+  const support::Descriptor holder(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t length = sizeof address;
+  ASSERT_EQ(bind(holder.get(), reinterpret_cast<sockaddr*>(&address), length), 0);
+  ASSERT_EQ(getsockname(holder.get(), reinterpret_cast<sockaddr*>(&address), &length), 0);
+
+  const Outcome outcome =
+      run(kdapltest_program, text("-T Q --json -s 127.0.0.1 -n ", ntohs(address.sin_port)));
+  EXPECT_TRUE(fails_with_one_line(
+      outcome, 1,
+      "kdapltest: dat_ep_connect: DAT_CONNECTION_EVENT_NON_PEER_REJECTED: cannot connect"));
   EXPECT_TRUE(contains(
       outcome.out,
       R"("ok": false, "error": {"call": "dat_ep_connect", "code": "DAT_CONNECTION_EVENT_)"))
@@ -224,13 +242,19 @@ TEST(AnyProvider, WithNoServerTheClientFails) {
 
 TEST(AnyProvider, AClientGivesUpOnAStoppedServer) {
   TestServer server(sites().front());
-  Process client(kdapltest_program, server.client_of(text(endless_test, " --timeout 3")));
-  client.await("is connected");
-  server.signal(SIGSTOP);
-  const Outcome outcome = client.finish();
-  EXPECT_TRUE(outcome.status == 1 &&
-              contains(outcome.err, "DAT_TIMEOUT_EXPIRED: the peer has been silent for 3 s"))
-      << outcome;
+  // The time-out covers connecting too, so a slow machine needs a longer one.
+  for (int seconds = 1; seconds < deadline.count(); seconds *= 2) {
+    Process client(kdapltest_program, server.client_of(text(endless_test, " --timeout ", seconds)));
+    if (!client.says("is connected")) continue;
+    server.signal(SIGSTOP);
+    const Outcome outcome = client.finish();
+    EXPECT_TRUE(outcome.status == 1 &&
+                contains(outcome.err,
+                         text("DAT_TIMEOUT_EXPIRED: the peer has been silent for ", seconds, " s")))
+        << outcome;
+    return;
+  }
+  FAIL() << "the client never connected";
 }
 
 TEST(AnyProvider, JsonHoldsTheResultsAndNothingElse) {
@@ -281,8 +305,74 @@ TEST(AnyProvider, HelpAndMistakes) {
   EXPECT_TRUE(fails_with_one_line(
       run(kdapltest_program, "-T L -m 1 limit_pz", {.output = "/dev/full"}), 1, "cannot write"));
   EXPECT_TRUE(fails_with_one_line(
-      run(kdapltest_program, "-T T -s 127.0.0.1 -w 4096 -V client RW 1G client RR 1G"), 1,
-      "this host has"));
+      run(kdapltest_program,
+          "-T T -s 127.0.0.1 -w 2048 -V client RW 1G client RR 1G client SR 1G server SR 1G"),
+      1, "this host has"));
+}
+
+/// Debian's dapltest at the other end, on Dapple's library. It takes fixed qualifiers.
+class Stock : public testing::Test {
+ protected:
+  static constexpr std::array tests{
+      "-T T -i 100 client SR 256 server SR 256",
+      "-T T -i 20 -V client SR 256 server SR 256 client RR 4096 1 server RR 2048 4",
+      "-T T -i 20 -P client RW 4096 client SR 256 server SR 256",
+      "-T T -i 10 -V -t 2 -w 4 client RW 4096 1 server RW 2048 4 client SR 1024 3 -f server SR "
+      "2048 1 -f",
+      "-T T -i 10 -r -w 2 -R LL client SR 256 server SR 256",
+      "-T T -i 2 -V client RW 1048576 client SR 512 8 server SR 65536",
+      "-T P -i 100 -m p -p 8 RW 4096 2",
+      "-T P -i 100 -m b RR 4096 1",
+  };
+
+  void SetUp() override {
+    if (access("/usr/bin/dapltest", X_OK) != 0) GTEST_SKIP() << "needs dapl2-utils";
+  }
+
+  /// dapltest wants -T first, and the operations last.
+  static Process dapltest(std::string_view test, std::string_view options) {
+    return {"/usr/bin/stdbuf",
+            text("-oL dapltest ", test.substr(0, 4), " -D tcp ", options, test.substr(4)),
+            {.environment = {"LD_LIBRARY_PATH=" BUILD_ROOT "/dat", "DAT_OVERRIDE=/dev/null"}}};
+  }
+
+  static std::string_view success_line(std::string_view test) {
+    return test.starts_with("-T T") ? "Total WQE" : "raw: R";
+  }
+
+  /// dapltest exits 0 whatever happens.
+  static bool complains(const Outcome& outcome) {
+    const std::string output = outcome.out + outcome.err;
+    return outcome.status != 0 || contains(output, "Error") || contains(output, "ERR") ||
+           contains(output, "mismatch");
+  }
+};
+
+TEST_F(Stock, AsTheClient) {
+  TestServer server(sites().front(), "-n 62000");
+  for (const std::string_view test : tests) {
+    const Outcome client = dapltest(test, "-s 127.0.0.1").finish();
+    EXPECT_TRUE(contains(client.out, success_line(test)) && !complains(client)) << test << client;
+  }
+  EXPECT_FALSE(complains(dapltest("-T Q", "-s 127.0.0.1").finish()));
+  const Outcome served = server.finish();
+  EXPECT_TRUE(succeeds(served));
+  EXPECT_EQ(count_of(served.out, "test finished"), tests.size());
+}
+
+TEST_F(Stock, AsTheServer) {
+  Process server = dapltest("-T S", "");
+  const std::string common = "-s 127.0.0.1" + patient_option();
+  size_t clients = 0;
+  for (const std::string_view test : tests) {
+    // It says so each time that it is ready for one more.
+    server.await("Service Point Ready", ++clients);
+    EXPECT_TRUE(succeeds(run(kdapltest_program, text(common, test)), success_line(test))) << test;
+  }
+  server.await("Service Point Ready", ++clients);
+  EXPECT_TRUE(succeeds(run(kdapltest_program, common + "-T Q")));
+  const Outcome served = server.finish();
+  EXPECT_FALSE(complains(served)) << served;
 }
 
 // Where the device is called mthca0, the very command that once wedged a server. It takes the

@@ -8,7 +8,7 @@
 #include "kdapltest/resources.hpp"
 #include "kdapltest/text.hpp"
 #include "kdapltest/transaction.hpp"
-#include "test/kdapltest/process.hpp"
+#include "test/kdapltest/site.hpp"
 
 namespace testing_kdapl {
 namespace {
@@ -134,9 +134,18 @@ TEST_P(Server, NoticesAClientThatLeavesAtAnyStage) {
 }
 
 TEST_P(Server, DropsASilentClient) {
-  TestServer server(GetParam(), "--timeout 2");
-  const Puppet silent(adapter_, server);
-  server.await("waiting for the client's hello: DAT_TIMEOUT_EXPIRED");
+  // The time-out covers accepting too, so a slow machine needs a longer one.
+  for (int seconds = 1; seconds < deadline.count(); seconds *= 2) {
+    TestServer server(GetParam(), text("--timeout ", seconds));
+    Events events(adapter_, 16);
+    Link silent(adapter_, events, {});
+    silent.connect({adapter_.resolve(GetParam().address), std::stoul(server.qualifier)}, deadline);
+    const std::string log = server.await("kdapltest: client 1");
+    if (contains(log, "waiting for the connection")) continue;
+    EXPECT_TRUE(contains(log, "waiting for the client's hello: DAT_TIMEOUT_EXPIRED")) << log;
+    return;
+  }
+  FAIL() << "the server never accepted";
 }
 
 TEST_P(Server, FindsWrongData) {
@@ -189,20 +198,26 @@ TEST_P(Server, WritesToAClientOfTheOtherByteOrder) {
 }
 
 TEST_P(Server, StepsOverQualifiersThatAreTaken) {
-  TestServer server(GetParam());
+  const Events events(adapter_, 4);
+  std::optional<TestServer> server;
+  DAT_CONN_QUAL taken = 0;
+  // Another program's hold on it might end at any moment.
+  Handle squatter;
+  while (!squatter) {
+    taken = std::stoul(server.emplace(GetParam()).qualifier) + 2;
+    try {
+      squatter = listen_publicly(adapter_, events.evd(), taken);
+    } catch (const Failure& failure) {
+      ASSERT_TRUE(failure.is(DAT_CONN_QUAL_IN_USE)) << failure.what();
+    }
+  }
   Transaction test = ping_pong;
   test.endpoints_per_thread = 2;
   test.reserved_service_points = true;
-  const Events events(adapter_, 4);
-  DAT_CONN_QUAL taken = std::stoul(server.qualifier) + 2;
-  Handle squatter;
-  try {
-    squatter = listen_publicly(adapter_, events, taken);
-  } catch (const Failure& failure) {
-    ASSERT_TRUE(is_qualifier_in_use(failure));
-  }
-  Puppet client(adapter_, server);
-  EXPECT_GT(client.ask({test}).first_qualifier, taken);
+  Puppet client(adapter_, *server);
+  const wire::Reply reply = client.ask({test});
+  ASSERT_EQ(reply.refusal, "");
+  EXPECT_TRUE(reply.first_qualifier > taken || reply.first_qualifier + 1 < taken);
   TransactionParty party(GetParam().adapter, Side::client, test);
   party.connect(client.destination, "", patient);
   party.run(std::endian::native, patient);
@@ -248,9 +263,8 @@ TEST_P(Crowd, SixtyFourClientsAtOnceWithSomeKilledInSetUp) {
   std::deque<Process> clients;
   while (clients.size() < 64) {
     const bool doomed = clients.size() % 4 == 0;
-    clients.emplace_back(kdapltest_program,
-                         server.client_of(text("-T T -d -w 2 -V --timeout 90 client RW -i ",
-                                               doomed ? "4000000000" : "5")));
+    clients.emplace_back(kdapltest_program, server.client_of(text("-T T -d -w 2 -V client RW -i ",
+                                                                  doomed ? "4000000000" : "5")));
   }
   for (Process& client : clients) client.await("connecting to");
   server.signal(SIGCONT);
@@ -299,8 +313,20 @@ TEST(Budget, IsSharedAndGivenBack) {
 
 TEST(Qualifiers, FollowTheServersOwnAndStayPorts) {
   Qualifiers qualifiers(62000);
-  EXPECT_EQ(qualifiers.take(3535), 62001U);
+  EXPECT_EQ(qualifiers.take(2000), 62001U);
+  EXPECT_EQ(qualifiers.take(1535), 64001U);
   EXPECT_EQ(qualifiers.take(1), 61000U);
+}
+
+TEST(Qualifiers, TheLargestTestAlwaysFitsBesideTheServersOwn) {
+  for (const uint32_t control : {1U, 60999U, 61000U, 62000U, 63047U, 63488U, 65535U, 70000U}) {
+    Qualifiers qualifiers(control);
+    for (int test = 0; test < 40; ++test) {
+      const uint32_t first = qualifiers.take(max_endpoints);
+      EXPECT_LE(first + max_endpoints, 65536U);
+      EXPECT_TRUE(control < first || control >= first + max_endpoints) << control << " " << first;
+    }
+  }
 }
 
 }  // namespace

@@ -1,0 +1,128 @@
+#include "kdapltest/arguments.hpp"
+
+#include <utility>
+
+#include "kdapltest/plan.hpp"
+#include "kdapltest/text.hpp"
+
+namespace kdapltest {
+namespace {
+
+constexpr std::string_view script_option = "-f";
+constexpr int max_scripts = 16;
+
+class Scanner {
+ public:
+  Scanner(std::span<const std::string> words, Syntax syntax, const ScriptReader& read_script)
+      : words_(words.begin(), words.end()), syntax_(syntax), read_script_(read_script) {}
+
+  Arguments run() && {
+    bool after_operand = false;
+    while (!words_.empty()) {
+      const std::string word = take_word();
+      // Straight after an operation, -f is that operation's flag.
+      const bool operand =
+          word.size() < 2 || word[0] != '-' || (word == script_option && after_operand);
+      if (operand) {
+        found_.operands.push_back(word);
+      } else if (word[1] == '-') {
+        scan_long(word);
+      } else {
+        scan_letters(word);
+      }
+      after_operand = operand;
+    }
+    return std::move(found_);
+  }
+
+ private:
+  [[nodiscard]] Takes takes(std::string_view name) const {
+    return name == script_option ? Takes::value : syntax_(name);
+  }
+
+  std::string take_word() {
+    std::string word = std::move(words_.front());
+    words_.pop_front();
+    return word;
+  }
+
+  void scan_long(std::string_view word) {
+    const size_t equals = word.find('=');
+    const std::string name(word.substr(0, equals));
+    if (equals == std::string_view::npos) return add(name, take_value(name));
+    if (takes(name) == Takes::nothing) throw BadInput(text(name, " takes no value"));
+    add(name, std::string(word.substr(equals + 1)));
+  }
+
+  void scan_letters(std::string_view word) {
+    for (size_t at = 1; at < word.size(); ++at) {
+      const std::string name{'-', word[at]};
+      if (takes(name) == Takes::value && at + 1 < word.size()) {
+        return add(name, std::string(word.substr(at + 1)));
+      }
+      add(name, take_value(name));
+    }
+  }
+
+  /// The next word, if it belongs to this option.
+  std::string take_value(std::string_view name) {
+    const Takes wanted = takes(name);
+    if (wanted == Takes::value && words_.empty()) throw BadInput(text(name, " needs a value"));
+    const bool range_follows = !words_.empty() && !words_.front().starts_with('-') &&
+                               words_.front().find(':') != std::string::npos;
+    return wanted == Takes::value || (wanted == Takes::range && range_follows) ? take_word() : "";
+  }
+
+  void add(const std::string& name, std::string value) {
+    if (name == script_option) return include(value);
+    found_.options.push_back({name, std::move(value)});
+  }
+
+  void include(const std::string& path) {
+    if (++scripts_ > max_scripts) {
+      throw BadInput(
+          text("more than ", max_scripts, " scripts; does ", quoted(path), " name itself?"));
+    }
+    const std::vector<std::string> script = split_script(read_script_(path));
+    // With no words the command would quietly become a server.
+    if (script.empty()) throw BadInput(text("the script ", quoted(path), " is empty"));
+    words_.insert(words_.begin(), script.begin(), script.end());
+  }
+
+  std::deque<std::string> words_;
+  Syntax syntax_;
+  const ScriptReader& read_script_;
+  int scripts_ = 0;
+  Arguments found_;
+};
+
+}  // namespace
+
+std::vector<std::string> split_script(std::string_view script) {
+  constexpr std::string_view blanks = " \t\r\n\v\f";
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (script.size() > max_script_size) {
+    throw BadInput(text("a script may hold at most ", size_text(max_script_size)));
+  }
+  if (script.find('\0') != std::string_view::npos) {
+    throw BadInput("the script holds a null byte: save it as ASCII or UTF-8 text");
+  }
+  if (script.starts_with(byte_order_mark)) script.remove_prefix(byte_order_mark.size());
+
+  std::vector<std::string> words;
+  for (size_t at = script.find_first_not_of(blanks); at < script.size();) {
+    const bool comment = script[at] == '#';
+    const size_t end = script.find_first_of(comment ? "\r\n" : blanks, at);
+    const std::string_view word = script.substr(at, end - at);
+    // A lone backslash is what is left of a command pasted from a shell script.
+    if (!comment && word != "\\") words.emplace_back(word);
+    at = script.find_first_not_of(blanks, end);
+  }
+  return words;
+}
+
+Arguments scan(std::span<const std::string> words, Syntax syntax, const ScriptReader& read_script) {
+  return Scanner(words, syntax, read_script).run();
+}
+
+}  // namespace kdapltest

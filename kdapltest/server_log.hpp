@@ -1,0 +1,30 @@
+// What a server says of its clients, as text or as JSON.
+#pragma once
+
+#include <exception>
+
+#include "kdapltest/command.hpp"
+
+namespace kdapltest {
+
+struct Visitor {
+  uint64_t number;
+  std::string address;
+};
+
+/// A line for each thing that happens to a server; with --json, an object on each line.
+class ServerLog {
+ public:
+  explicit ServerLog(const Command& command) : command_(command) {}
+
+  void ready(uint64_t qualifier) const;
+  void arrived(const Visitor& visitor) const;
+  void finished(const Visitor& visitor, const Plan& plan) const;
+  void failed(const Visitor& visitor, const std::exception& failure) const;
+  void exiting() const;
+
+ private:
+  const Command& command_;
+};
+
+}  // namespace kdapltest
