@@ -10,6 +10,7 @@
 
 #include "dat/datinfo/loopback.hpp"
 #include "dat/datinfo/session.hpp"
+#include "dat/registry/built_in.hpp"
 #include "dat/registry/host.hpp"
 
 namespace datinfo {
@@ -66,14 +67,21 @@ Finding check_locked_memory(bool matters) {
 
 std::string fix_for(const Adapter& adapter) {
   const std::string entry = adapter.entry.line == 0 ? "" : ", or correct " + adapter.source;
-  if (adapter.entry.library.empty()) return "use a name that datinfo lists";
-  if (adapter.state == State::unused) return "correct or remove " + adapter.source;
+  if (!adapter.exists())
+    return "use a name that datinfo lists, or give this one a valid line in dat.conf";
+  if (adapter.state == State::unused) {
+    return adapter.entry.line == 0 ? "" : "correct or remove " + adapter.source;
+  }
   if (adapter.state == State::down) {
     return "bring the link up (\"ip link set INTERFACE up\"), and check its cable and, on "
            "InfiniBand, the subnet manager";
   }
-  if (DAT_GET_SUBTYPE(adapter.code) == DAT_NAME_NOT_REGISTERED)
+  if (DAT_GET_SUBTYPE(adapter.code) == DAT_NAME_NOT_REGISTERED) {
     return "install the provider's library" + entry;
+  }
+  if (DAT_GET_TYPE(adapter.code) == DAT_INSUFFICIENT_RESOURCES) {
+    return "raise that limit, or free what it counts";
+  }
   if (adapter.state == State::absent || DAT_GET_TYPE(adapter.code) == DAT_PROVIDER_NOT_FOUND) {
     return "load the device's driver (\"rdma link\" lists the devices)" + entry;
   }
@@ -85,17 +93,19 @@ std::string fix_for(const Adapter& adapter) {
 bool is_expected_to_work(const Adapter& adapter) {
   if (adapter.state == State::unused) return false;
   if (adapter.entry.line != 0) return true;
-  if (adapter.name.starts_with("tcp-")) return false;
-  const bool lettered_port = !adapter.entry.instance_data.starts_with(adapter.entry.name + ' ');
-  return !(adapter.provider == "verbs" && lettered_port);
+  const std::string& name = adapter.entry.name;
+  if (name.starts_with(dat::tcp_prefix)) {
+    return std::ranges::count(dat::built_in_entries(), name, &dat::Entry::name) != 0;
+  }
+  const bool lettered_port = adapter.provider == "verbs" && adapter.entry.target() != name;
+  return !lettered_port || adapter.state == State::ready;
 }
 
 Finding check_adapter(const Adapter& adapter, bool must_work) {
   std::string subject = adapter.name;
   if (adapter.entry.line != 0) subject += " (" + adapter.source + ')';
-  if (adapter.state != State::ready) {
-    return {must_work ? Verdict::fault : Verdict::note, subject, adapter.cause, fix_for(adapter)};
-  }
+  const Verdict bad = must_work ? Verdict::fault : Verdict::note;
+  if (adapter.state != State::ready) return {bad, subject, adapter.cause, fix_for(adapter)};
   if (adapter.limits.empty()) {
     return {Verdict::note, subject, "opens; datinfo cannot drive another maker's DAT 1.2 provider"};
   }
@@ -103,7 +113,7 @@ Finding check_adapter(const Adapter& adapter, bool must_work) {
     transfer_through_loopback(adapter.entry);
     return {Verdict::ok, subject, "data sent to " + adapter.address + " came back intact"};
   } catch (const CallFailed& failure) {
-    return {Verdict::fault, subject, std::string("loopback transfer failed: ") + failure.what(),
+    return {bad, subject, std::string("loopback transfer failed: ") + failure.what(),
             "see that lo is up and that no firewall blocks " + adapter.address +
                 "; DAT_DBG_TYPE=all shows each step"};
   }

@@ -62,8 +62,8 @@ std::string adapter_object(const Adapter& adapter) {
   for (const auto& [name, value] : adapter.attributes) attributes.emplace_back(name, string(value));
   return object({
       {"name", string(adapter.name)},
-      {"source", string(adapter.source)},
-      {"api", string(adapter.entry.line == 0 ? "any" : to_string(adapter.entry.api))},
+      {"source", string_or_null(adapter.source)},
+      {"api", string_or_null(adapter.api)},
       {"provider", string_or_null(adapter.provider)},
       {"instance_data", string(dat::escaped(adapter.entry.instance_data))},
       {"address", string_or_null(adapter.address)},

@@ -45,7 +45,7 @@ Side make_side(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz) {
 
 [[noreturn]] void throw_bad_event(const std::string& step, const char* what) {
   const std::string cause = dat::last_failure();
-  throw CallFailed(step + " ended in " + what + (cause.empty() ? "" : ": " + cause));
+  throw CallFailed(step + (cause.empty() ? " ended in " + std::string(what) : ": " + cause));
 }
 
 DAT_EVENT await(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER expected, const std::string& step) {

@@ -58,7 +58,7 @@ ExitStatus run(const Options& options) {
     print_json(*config, adapters);
   } else if (!options.name) {
     print_list(*config, adapters);
-  } else if (const Adapter& first = adapters.front(); first.entry.library.empty()) {
+  } else if (const Adapter& first = adapters.front(); !first.exists()) {
     std::fprintf(stderr, "datinfo: %s: %s\n", first.name.c_str(), first.cause.c_str());
   } else {
     print_details(adapters);

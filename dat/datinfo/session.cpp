@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 
 #include "dat/base/diagnostics.hpp"
@@ -10,6 +11,20 @@
 #include "dat/registry/registry.hpp"
 
 namespace datinfo {
+
+namespace {
+
+/// The library that a program of this API links to, or null.
+const dat::Front* front_for(dat::Api api) {
+  static constexpr std::array<dat::Front, 3> fronts{
+      {{dat::udapl_2_0}, {dat::udapl_1_2}, {dat::kdapl_2_0}}};
+  for (const dat::Front& front : fronts) {
+    if (front.api.family == api.family && front.api.major == api.major) return &front;
+  }
+  return nullptr;
+}
+
+}  // namespace
 
 std::string code_name(DAT_RETURN code) {
   const char* type = "";
@@ -39,16 +54,17 @@ DivertedOutput::~DivertedOutput() {
   close(original_);
 }
 
-Session::Session(const dat::Entry& entry) : major_(entry.api.major) {
-  static constexpr dat::Front udapl_2{dat::udapl_2_0};
-  static constexpr dat::Front udapl_1{dat::udapl_1_2};
-  static constexpr dat::Front kdapl{dat::kdapl_2_0};
-  const dat::Front* front = entry.api.major == 1 ? &udapl_1 : &udapl_2;
-  if (entry.api.family == dat::Api::Family::kernel) front = &kdapl;
+bool is_offered(dat::Api api) { return front_for(api) != nullptr; }
 
+void load_provider(const dat::Entry& entry) {
+  const DivertedOutput diverted;
+  must(dat::try_entry(*front_for(entry.api), entry), "dat_provider_init");
+}
+
+Session::Session(const dat::Entry& entry) : major_(entry.api.major) {
   constexpr DAT_COUNT async_evd_length = 8;
   DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
-  must(dat::open_ia(*front, entry.name.c_str(),
+  must(dat::open_ia(*front_for(entry.api), entry.name.c_str(),
                     {async_evd_length, &async_evd, &ia_, entry.api.major, entry.api.minor,
                      entry.thread_safe}),
        "dat_ia_open");

@@ -37,6 +37,12 @@ class DivertedOutput {
   int original_;
 };
 
+/// Whether one of the libraries has this API. What follows needs that.
+bool is_offered(dat::Api api);
+
+/// Throws CallFailed if a program that opens the entry's name would pass over it.
+void load_provider(const dat::Entry& entry);
+
 /// Opens an entry as a program of its API would. Closing frees everything made on the IA.
 class Session {
  public:

@@ -5,13 +5,12 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <span>
-#include <tuple>
 
 #include "dat/base/diagnostics.hpp"
 #include "dat/datinfo/session.hpp"
-#include "dat/registry/catalog.hpp"
+#include "dat/registry/built_in.hpp"
+#include "dat/registry/hardware.hpp"
 #include "dat/registry/host.hpp"
 #include "dat/registry/library.hpp"
 
@@ -32,8 +31,9 @@ std::string address_text(const sockaddr* address) {
   std::array<char, NI_MAXHOST> text{};
   const socklen_t size =
       address->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
-  if (getnameinfo(address, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) != 0)
+  if (getnameinfo(address, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
     return {};
+  }
   return text.data();
 }
 
@@ -95,7 +95,7 @@ void read_usage(const Session& session, Adapter& adapter) {
 
 /// Why the port or interface that an entry names carries no traffic; empty if it does.
 std::string link_fault(const dat::Entry& entry) {
-  const std::string target = entry.instance_data.substr(0, entry.instance_data.find(' '));
+  const std::string target = entry.target();
   for (const dat::RdmaDevice& device : dat::rdma_devices()) {
     for (const dat::RdmaPort& port : device.ports) {
       const std::string number = std::to_string(port.number);
@@ -112,40 +112,44 @@ std::string link_fault(const dat::Entry& entry) {
   return {};
 }
 
-/// The sentence without what the report says anyway: the adapter's name and its line.
+/// The sentence without the adapter's name, which the report gives anyway.
 std::string bare_cause(std::string cause, const Adapter& adapter) {
-  const std::string suffix = " (" + adapter.source + ')';
   for (const std::string& name : {adapter.name, '"' + adapter.name + '"'}) {
     const std::string prefix = "cannot open " + name + ": ";
     if (cause.starts_with(prefix)) cause.erase(0, prefix.size());
   }
-  if (cause.ends_with(suffix)) cause.resize(cause.size() - suffix.size());
   return cause;
 }
 
-void probe(Adapter& adapter) {
+/// Returns whether the entry's provider loads, which keeps programs from the next of its name.
+bool probe(Adapter& adapter, const dat::Hardware& hardware) {
   const dat::Entry& entry = adapter.entry;
   const bool openfabrics = dat::is_openfabrics(dat::maker_of(entry.library));
   adapter.cause = link_fault(entry);
   if (!adapter.cause.empty()) adapter.state = State::down;
+  bool loaded = false;
   try {
+    if (adapter.exists()) load_provider(entry);
+    loaded = true;
     const Session session(entry);
     if (openfabrics && session.is_native()) adapter.provider = provider_label(dat::verbs_library);
     if (session.is_usable()) read_attributes(session, adapter);
     if (session.is_native()) read_usage(session, adapter);
   } catch (const CallFailed& failure) {
     adapter.code = failure.code;
-    if (adapter.state == State::down) return;
-    adapter.state = openfabrics && dat::looks_absent(entry) ? State::absent : State::failed;
-    adapter.cause = bare_cause(failure.what(), adapter);
+    if (adapter.state != State::down) {
+      adapter.state = openfabrics && hardware.looks_absent(entry) ? State::absent : State::failed;
+      adapter.cause = bare_cause(failure.what(), adapter);
+    }
   }
+  return loaded;
 }
 
 /// Beyond what consumers are offered, this has the interfaces that are down or lack an address.
 std::vector<dat::Entry> all_built_in_entries() {
   std::vector<dat::Entry> entries = dat::built_in_entries();
   for (const dat::Interface& interface : dat::network_interfaces()) {
-    const std::string name = "tcp-" + interface.name;
+    const std::string name = std::string(dat::tcp_prefix) + interface.name;
     if (interface.loopback || std::ranges::count(entries, name, &dat::Entry::name) != 0) continue;
     if (auto entry = dat::find_built_in(name)) entries.push_back(*std::move(entry));
   }
@@ -166,6 +170,23 @@ std::vector<dat::Entry> entries_for(const dat::ConfigFile& config,
   return entries;
 }
 
+/// Why no program gets an entry; empty if one may. Those that have `loaded` come before it.
+std::string why_unused(const dat::Entry& entry, const dat::ConfigFile& config,
+                       const std::vector<dat::Entry>& loaded) {
+  if (!entry.is_default) return "it is marked nondefault";
+  if (!is_offered(entry.api))
+    return "the APIs are u2.0, u1.2 and k2.0, not " + to_string(entry.api);
+  // A line hides a built-in name even if it does not load.
+  const bool built_in = entry.line == 0;
+  for (const dat::Entry& other : built_in ? config.entries : loaded) {
+    if (other.is_default && other.name == entry.name && other.api == entry.api &&
+        (built_in || other.thread_safe == entry.thread_safe)) {
+      return config.place(other.line) + " has this name and comes first";
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 const char* name_of(State state) {
@@ -174,27 +195,22 @@ const char* name_of(State state) {
 }
 
 std::vector<Adapter> survey(const dat::ConfigFile& config, const std::optional<std::string>& name) {
+  const dat::Hardware hardware;
   std::vector<Adapter> adapters;
-  std::map<std::tuple<std::string, std::string, bool>, std::string> source_of_key;
+  std::vector<dat::Entry> loaded;
   for (const dat::Entry& entry : entries_for(config, name)) {
     Adapter adapter{.entry = entry,
                     .name = dat::escaped(entry.name),
-                    .source = entry.line == 0 ? "built-in" : config.place(entry.line),
-                    .provider = provider_label(entry.library)};
-    const std::tuple key(entry.name, to_string(entry.api), entry.thread_safe);
-    auto earlier = source_of_key.find(key);
-    if (entry.line == 0 && earlier == source_of_key.end()) {
-      earlier = source_of_key.find({entry.name, to_string(entry.api), false});
+                    .provider = provider_label(entry.library),
+                    .cause = why_unused(entry, config, loaded)};
+    if (adapter.exists()) {
+      adapter.source = entry.line == 0 ? "built-in" : config.place(entry.line);
+      adapter.api = entry.line == 0 ? "any" : to_string(entry.api);
     }
-    if (!entry.is_default) {
+    if (!adapter.cause.empty()) {
       adapter.state = State::unused;
-      adapter.cause = "it is marked nondefault";
-    } else if (earlier != source_of_key.end()) {
-      adapter.state = State::unused;
-      adapter.cause = earlier->second + " has this name and comes first";
-    } else {
-      source_of_key.emplace(key, adapter.source);
-      probe(adapter);
+    } else if (probe(adapter, hardware)) {
+      loaded.push_back(entry);
     }
     adapters.push_back(std::move(adapter));
   }

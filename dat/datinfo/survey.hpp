@@ -31,9 +31,13 @@ struct Usage {
 
 /// Every text is safe to print, but for those in `entry`.
 struct Adapter {
+  /// False for a name that the user gave, and that has no entry.
+  [[nodiscard]] bool exists() const { return !entry.library.empty(); }
+
   dat::Entry entry;
   std::string name;
   std::string source;  // "built-in", or the file and line
+  std::string api;     // "any" if it is built in
   std::string provider;
   State state = State::ready;
   std::string cause;              // why it is not ready

@@ -41,10 +41,6 @@ std::string state_text(const Adapter& adapter) {
   return name_of(adapter.state) + (adapter.cause.empty() ? "" : ": " + adapter.cause);
 }
 
-std::string api_text(const Adapter& adapter) {
-  return adapter.entry.line == 0 ? "any" : to_string(adapter.entry.api);
-}
-
 /// A distribution's dat.conf has dozens of these, so they share a paragraph.
 void print_absent(const std::vector<Adapter>& adapters) {
   constexpr std::size_t width = 80;
@@ -54,8 +50,9 @@ void print_absent(const std::vector<Adapter>& adapters) {
     if (adapter.state != State::absent) continue;
     const bool one_cause = lines.empty() || cause == adapter.cause;
     cause = one_cause ? adapter.cause : "this host lacks their devices or interfaces";
-    if (lines.empty() || lines.back().size() + adapter.name.size() >= width)
+    if (lines.empty() || lines.back().size() + adapter.name.size() >= width) {
       lines.emplace_back(" ");
+    }
     lines.back() += ' ' + adapter.name;
   }
   if (!lines.empty()) std::printf("\nAbsent: %s\n", cause.c_str());
@@ -65,7 +62,7 @@ void print_absent(const std::vector<Adapter>& adapters) {
 void print_details(const Adapter& adapter) {
   std::vector<Row> rows{{"name", adapter.name},
                         {"source", adapter.source},
-                        {"api", api_text(adapter)},
+                        {"api", adapter.api},
                         {"provider", adapter.provider},
                         {"instance data", or_dash(dat::escaped(adapter.entry.instance_data))},
                         {"address", or_dash(adapter.address)},
@@ -94,7 +91,7 @@ void print_list(const dat::ConfigFile& config, const std::vector<Adapter>& adapt
   std::vector<Row> rows{{"NAME", "API", "PROVIDER", "ADDRESS", "SOURCE", "STATE"}};
   for (const Adapter& adapter : adapters) {
     if (adapter.state == State::absent) continue;
-    rows.push_back({adapter.name, api_text(adapter), adapter.provider, or_dash(adapter.address),
+    rows.push_back({adapter.name, adapter.api, adapter.provider, or_dash(adapter.address),
                     adapter.source, state_text(adapter)});
   }
   print_table(rows);

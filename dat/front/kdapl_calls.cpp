@@ -102,9 +102,7 @@ DAT_CALL(ia_query, DAT_IA_HANDLE ia, DAT_EVD_HANDLE* async_evd, DAT_IA_ATTR_MASK
   if (code == DAT_SUCCESS) code = native_calls(*table).ia_attributes(ia, &native);
   if (code != DAT_SUCCESS) return code;
   if (ia_attributes != nullptr) translate(adapter, native, *ia_attributes);
-  if (provider_attributes != nullptr) {
-    translate(provider, *provider_attributes);
-  }
+  if (provider_attributes != nullptr) translate(provider, *provider_attributes);
   return DAT_SUCCESS;
 }
 

@@ -35,6 +35,11 @@ struct Entry {
   std::string instance_data;
   unsigned line = 0;  // where it starts in dat.conf; 0 if it is built in
 
+  /// The device, interface, host name or address that the instance data starts with.
+  [[nodiscard]] std::string target() const {
+    return instance_data.substr(0, instance_data.find(' '));
+  }
+
   bool operator==(const Entry&) const = default;
 };
 

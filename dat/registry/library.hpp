@@ -1,8 +1,6 @@
 // Provider libraries: whose they are, where they are, and loading them.
 #pragma once
 
-#include <dat2/udat.h>
-// The provider table's header needs udat.h first.
 #include <dat2/dat_registry.h>
 
 #include <string>

@@ -5,8 +5,6 @@
 // gets its dat_provider_fini when its last IA closes.
 #pragma once
 
-#include <dat2/udat.h>
-// The provider table's header needs udat.h first.
 #include <dat2/dat_registry.h>
 
 #include <memory>

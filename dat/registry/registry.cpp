@@ -11,6 +11,7 @@
 #include "dat/registry/config_file.hpp"
 #include "dat/registry/foreign_handles.hpp"
 #include "dat/registry/guarded.hpp"
+#include "dat/registry/hardware.hpp"
 #include "dat/registry/providers.hpp"
 
 namespace dat {
@@ -54,6 +55,18 @@ Lease lease_for_entry(const Front& front, Entry entry, std::string& failure) {
   return lease_provider(entry, &front, failure);
 }
 
+/// Gives a lease on the entry's provider, or else a `failure`.
+DAT_RETURN load_entry(const Front& front, const Entry& entry, Lease& lease, std::string& failure) {
+  // Left to find this out for itself, an OpenFabrics provider prints warnings and asks DNS.
+  if (needs_rdma_device(entry)) {
+    failure = Hardware().missing_for(entry);
+    if (!failure.empty()) return error(DAT_PROVIDER_NOT_FOUND);
+  }
+  lease = lease_for_entry(front, entry, failure);
+  if (lease == nullptr) return name_not_registered;
+  return DAT_SUCCESS;
+}
+
 /// Tries the entries for a name in turn, until a provider loads.
 DAT_RETURN find_provider(const Front& front, const Request& request, Lease& lease) {
   lease = lease_volunteer(request);
@@ -72,11 +85,8 @@ DAT_RETURN find_provider(const Front& front, const Request& request, Lease& leas
                 to_string(front.api);
       break;
     }
-    // Left to find this out for itself, an OpenFabrics provider prints warnings and asks DNS.
-    failure = missing_device(entry);
-    code = failure.empty() ? name_not_registered : error(DAT_PROVIDER_NOT_FOUND);
-    if (failure.empty()) lease = lease_for_entry(front, entry, failure);
-    if (lease != nullptr) return DAT_SUCCESS;
+    code = load_entry(front, entry, lease, failure);
+    if (code == DAT_SUCCESS) return code;
     if (entry.line != 0) failure += " (" + config->place(entry.line) + ')';
   }
   return fail(code, "cannot open \"%s\": %s", escaped(request.name).c_str(), failure.c_str());
@@ -160,6 +170,16 @@ DAT_RETURN open_ia_for_query(const Front& front, const char* name, DAT_EXTENDED_
   });
 }
 
+DAT_RETURN try_entry(const Front& front, const Entry& entry) noexcept {
+  return guarded([&] {
+    Lease lease;
+    std::string failure;
+    const DAT_RETURN code = load_entry(front, entry, lease, failure);
+    if (code == DAT_SUCCESS) return code;
+    return fail(code, "cannot open \"%s\": %s", escaped(entry.name).c_str(), failure.c_str());
+  });
+}
+
 DAT_RETURN list_providers(const Front& front, DAT_COUNT room, DAT_COUNT* count,
                           DAT_PROVIDER_INFO* const* list) noexcept {
   if (count == nullptr) return null_argument(DAT_INVALID_ARG2, "the pointer to the count");
@@ -201,8 +221,9 @@ DAT_RETURN providers_related(const Front& front, const char* first, const char* 
     DAT_HA_RELATIONSHIP answer = DAT_HA_FALSE;
     for (const char* name : {first, second}) {
       Lease lease;
-      if (const DAT_RETURN code = find_provider(front, {name, front.api, false}, lease))
+      if (const DAT_RETURN code = find_provider(front, {name, front.api, false}, lease)) {
         return code;
+      }
       if (!lease->native) answer = DAT_HA_UNKNOWN;
     }
     *relationship = answer;

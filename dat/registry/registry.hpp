@@ -1,8 +1,6 @@
 // The one registry behind libdat2, libdat and libkdat. Every code is a DAT 2.0 code.
 #pragma once
 
-#include <dat2/udat.h>
-// The provider table's header needs udat.h first.
 #include <dat2/dat_registry.h>
 
 #include <cstdarg>
@@ -33,6 +31,9 @@ DAPPLE_EXPORT DAT_RETURN open_ia(const Front& front, const char* name,
 /// The open-for-query extension. `arguments` starts with the place for the IA handle.
 DAPPLE_EXPORT DAT_RETURN open_ia_for_query(const Front& front, const char* name,
                                            DAT_EXTENDED_OP operation, va_list arguments) noexcept;
+
+/// Whether this very entry's provider loads. Opening a name passes over the entries that do not.
+DAPPLE_EXPORT DAT_RETURN try_entry(const Front& front, const Entry& entry) noexcept;
 
 DAPPLE_EXPORT DAT_RETURN list_providers(const Front& front, DAT_COUNT room, DAT_COUNT* count,
                                         DAT_PROVIDER_INFO* const* list) noexcept;

@@ -149,6 +149,26 @@ TEST_F(Datinfo, ListsEveryAdapterAndWhyOneCannotOpen) {
       "ready failed unused absent 5\n");
 }
 
+TEST_F(Datinfo, JudgesEachEntryOfANameByItself) {
+  const DatConf conf(entry("site", "u2.0", "libnone.so.1") + entry("site") + entry("site", "k1.2") +
+                     entry("shm", "u2.0", "libnone.so.1"));
+  EXPECT_EQ(from_json("site", R"(*[a["state"] for a in d["adapters"]])"), "failed ready unused\n");
+  EXPECT_TRUE(contains(squeezed("site"), "the APIs are u2.0, u1.2 and k2.0, not k1.2"));
+  EXPECT_EQ(from_json("shm", R"(*[a["state"] for a in d["adapters"]])"), "failed unused\n");
+  EXPECT_FALSE(contains(squeezed("--check"), "remove built-in"));
+}
+
+TEST_F(Datinfo, SuggestsOnlyNamesThatMayOpen) {
+  network_->run({"ip", "link", "add", "near", "up", "type", "veth", "peer", "name", "far"});
+  network_->run({"ip", "link", "set", "far", "up"});
+  network_->run({"ip", "address", "add", "192.0.2.1/24", "dev", "near"});
+  const DatConf conf(entry("ofa-v2-x", "u2.0", "libdaploscm.so.2", "x0 1") + entry("site"));
+  const std::string refusal = run(datinfo + "mthca9").err;
+  EXPECT_TRUE(contains(refusal, "there are site, "));
+  EXPECT_FALSE(contains(refusal, "ofa-v2-x"));
+  EXPECT_TRUE(contains(run(datinfo + "near").err, "did you mean \"tcp-near\"?"));
+}
+
 TEST_F(Datinfo, ShowsTheLimitsThatTheAdapterReports) {
   const DatConf conf(entry("\"a\\\"b\xff\""));
   DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
@@ -182,6 +202,21 @@ TEST_F(Datinfo, CheckPassesAHealthyHostWithSpareLines) {
   EXPECT_TRUE(contains(outcome.out, "ok     shm: data sent to 127.0.0.1 came back intact"));
   EXPECT_TRUE(contains(outcome.out, "1 entry is for RDMA hardware that this host lacks"));
   EXPECT_EQ(run(datinfo + "--check ofa-v2-x").status, 1);
+}
+
+TEST_F(Datinfo, CheckPassesAnInterfaceThatNoProgramIsOffered) {
+  // With a link-local address only, and that one still on trial, as just after a container starts.
+  network_->run({"ip", "link", "add", "spare", "type", "veth", "peer", "name", "other"});
+  network_->run(
+      {"ip", "ntable", "change", "name", "ndisc_cache", "dev", "spare", "retrans", "600000"});
+  network_->run({"ip", "link", "set", "spare", "up"});
+  network_->run({"ip", "link", "set", "other", "up"});
+  network_->run({"ip", "address", "add", "fe80::1/64", "dev", "spare"});
+  const DatConf empty;
+  const Outcome outcome = run(datinfo + "--check");
+  EXPECT_EQ(outcome.status, 0) << outcome.out;
+  EXPECT_TRUE(contains(outcome.out, "note   tcp-spare: "));
+  EXPECT_EQ(run(datinfo + "--check tcp-spare").status, 1);
 }
 
 TEST_F(Datinfo, CheckFindsEachFaultAndGivesAFix) {
