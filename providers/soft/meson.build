@@ -20,5 +20,6 @@ import('pkgconfig').generate(
   name: 'dapl-provider',
   description: 'Dapple: what a provider plug-in is built on',
   subdirs: ['.', 'dapple'],
-  libraries: ['-L${libdir}', '-ldapl-soft', '-ldapl-core', '-ldat-base'],
+  # A program has not loaded the core when it loads its first plug-in, so that must find it.
+  libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-ldapl-soft', '-ldapl-core', '-ldat-base'],
 )
