@@ -192,6 +192,9 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   void release_held() noexcept;
 
   void flush() noexcept;
+  bool takes_simply(const Evd* evd) const noexcept;
+  void complete_any_request(Status status) noexcept;
+  void complete_any_receive(Status status, const Arrival& arrival) noexcept;
   void retire_request(const Work& work, Status status) noexcept;
   void retire_rebinding(const Work& work, Status status) noexcept;
   void retire_receive(const Work& work, Status status, const Arrival& arrival) noexcept;

@@ -11,26 +11,29 @@ namespace {
 
 /// How a completion is announced: as a standard event, or as one of the IB extension.
 struct Announcement {
+  // Not std::optional: GCC copies that through the stack, which stalls every completion.
+  static constexpr int standard = -1;
+
   int operation;
-  std::optional<DAT_IB_EXT_TYPE> extension;
+  int extension = standard;  // or a DAT_IB_EXT_TYPE
 };
 
 constexpr Announcement announcement_of(Operation operation) {
   switch (operation) {
-    case Operation::write: return {DAT_DTO_RDMA_WRITE, {}};
-    case Operation::read: return {DAT_DTO_RDMA_READ, {}};
+    case Operation::write: return {DAT_DTO_RDMA_WRITE};
+    case Operation::read: return {DAT_DTO_RDMA_READ};
     case Operation::write_immediate: return {DAT_IB_DTO_RDMA_WRITE_IMMED, DAT_IB_RDMA_WRITE_IMMED};
     case Operation::fetch_add: return {DAT_IB_DTO_FETCH_ADD, DAT_IB_FETCH_AND_ADD};
     case Operation::compare_swap: return {DAT_IB_DTO_CMP_SWAP, DAT_IB_CMP_AND_SWAP};
     case Operation::send_datagram: return {DAT_IB_DTO_SEND_UD, DAT_IB_UD_SEND};
-    default: return {DAT_DTO_SEND, {}};
+    default: return {DAT_DTO_SEND};
   }
 }
 
 constexpr Announcement announcement_of(Arrival::Kind kind, Service service) {
   const bool datagram = service == Service::datagram;
   switch (kind) {
-    case Arrival::Kind::send_invalidate: return {DAT_DTO_RECEIVE_WITH_INVALIDATE, {}};
+    case Arrival::Kind::send_invalidate: return {DAT_DTO_RECEIVE_WITH_INVALIDATE};
     case Arrival::Kind::write_immediate:
       return {DAT_IB_DTO_RECV_IMMED, DAT_IB_RDMA_WRITE_IMMED_DATA};
     case Arrival::Kind::send_immediate:
@@ -39,11 +42,12 @@ constexpr Announcement announcement_of(Arrival::Kind kind, Service service) {
     case Arrival::Kind::send: break;
   }
   if (datagram) return {DAT_IB_DTO_RECV_UD, DAT_IB_UD_RECV};
-  return {DAT_DTO_RECEIVE, {}};
+  return {DAT_DTO_RECEIVE};
 }
 
 constexpr DAT_EVENT_NUMBER event_of(const Announcement& announcement) {
-  return announcement.extension ? event_number(DAT_IB_DTO_EVENT) : DAT_DTO_COMPLETION_EVENT;
+  return announcement.extension == Announcement::standard ? DAT_DTO_COMPLETION_EVENT
+                                                          : event_number(DAT_IB_DTO_EVENT);
 }
 
 bool has_flag(const Work& work, DAT_COMPLETION_FLAGS flag) { return (work.flags & flag) != 0; }
@@ -68,14 +72,19 @@ bool notifies(const Work& work, Status status) {
       .transfered_length = status == DAT_DTO_SUCCESS ? length : 0,
       .operation = static_cast<DAT_DTOS>(announcement.operation),
       .rmr_context = invalidated ? value : 0};
-  if (announcement.extension) [[unlikely]] {
-    auto data = extension_data(*announcement.extension, status == DAT_DTO_SUCCESS);
+  if (announcement.extension != Announcement::standard) [[unlikely]] {
+    auto data = extension_data(static_cast<DAT_IB_EXT_TYPE>(announcement.extension),
+                               status == DAT_DTO_SUCCESS);
     data.val.immed.data = value;
     attach(event, data);
   }
 }
 
 }  // namespace
+
+inline bool Endpoint::takes_simply(const Evd* evd) const noexcept {
+  return evd != nullptr && !silenced_ && evd->takes_push();
+}
 
 template <class Fill>
 [[gnu::always_inline]] inline bool Endpoint::report(Evd* evd, DAT_EVENT_NUMBER number,
@@ -95,7 +104,24 @@ Status Endpoint::note_status(Status status, bool& queue_failed) noexcept {
   return status;
 }
 
+// The two completions first try the usual case, which needs no call and no stack frame.
 void Endpoint::complete_request(Status status) noexcept {
+  const Work& work = requests_.front();
+  Evd* const evd = links_.request_evd.get();
+  const bool simple = status == DAT_DTO_SUCCESS && !requests_failed_ && simple_requests_ != 0 &&
+                      (work.operation == Operation::send || work.operation == Operation::write) &&
+                      work.segment_count <= 1 && takes_simply(evd);
+  if (!simple) [[unlikely]] {
+    return complete_any_request(status);
+  }
+  requests_.pop();
+  completed_.succeeded[work.operation].add(work.length);
+  if (!is_reported(work, status)) return;
+  describe(evd->push(DAT_DTO_COMPLETION_EVENT).event, handle(), work, status,
+           announcement_of(work.operation), work.length, 0);
+}
+
+[[gnu::noinline]] void Endpoint::complete_any_request(Status status) noexcept {
   if (status != DAT_DTO_SUCCESS || requests_failed_) [[unlikely]] {
     status = note_status(status, requests_failed_);
   }
@@ -141,7 +167,7 @@ void Endpoint::retire_rebinding(const Work& work, Status status) noexcept {
   const bool registered = rebinding->kind == Rebinding::Kind::fast_register;
   report(evd, DAT_DTO_COMPLETION_EVENT, notifies(work, status), [&](QueuedEvent& queued) {
     describe(queued.event, handle(), work, status,
-             {registered ? DAT_DTO_LMR_FMR : DAT_DTO_LMR_INVALIDATE, {}}, 0, 0);
+             {registered ? DAT_DTO_LMR_FMR : DAT_DTO_LMR_INVALIDATE}, 0, 0);
   });
 }
 
@@ -161,6 +187,23 @@ void Endpoint::claim_shared_receive(std::uint32_t slot) noexcept {
 void Endpoint::feed() noexcept { connection_->receive_available(); }
 
 void Endpoint::complete_receive(Status status, const Arrival& arrival) noexcept {
+  const Work& work = receives_.front();
+  Evd* const evd = links_.receive_evd.get();
+  const bool simple = status == DAT_DTO_SUCCESS && !receives_failed_ && simple_receives_ != 0 &&
+                      arrival.kind == Arrival::Kind::send && work.segment_count <= 1 &&
+                      attributes_.service() != Service::datagram && takes_simply(evd);
+  if (!simple) [[unlikely]] {
+    return complete_any_receive(status, arrival);
+  }
+  receives_.pop();
+  completed_.succeeded[Operation::receive].add(work.length);
+  completed_.arrived[Arrival::Kind::send].add(arrival.length);
+  describe(evd->push(DAT_DTO_COMPLETION_EVENT).event, handle(), work, status, {DAT_DTO_RECEIVE},
+           arrival.length, 0);
+}
+
+[[gnu::noinline]] void Endpoint::complete_any_receive(Status status,
+                                                      const Arrival& arrival) noexcept {
   if (status != DAT_DTO_SUCCESS || receives_failed_) [[unlikely]] {
     status = note_status(status, receives_failed_);
   }

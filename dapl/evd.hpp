@@ -45,13 +45,19 @@ class Evd final : public Object, public Caller {
     if (ring_.full() && !grow()) [[unlikely]] {
       return false;
     }
+    std::forward<Fill>(fill)(push(number));
+    if (observed_ && notifies) notify();
+    return true;
+  }
+
+  /// Whether push() is all that posting takes: there is room, and nobody to notify.
+  bool takes_push() const noexcept { return !observed_ && !ring_.full(); }
+  QueuedEvent& push(DAT_EVENT_NUMBER number) noexcept {
     QueuedEvent& queued = ring_.push();
     queued.srq = DAT_HANDLE_NULL;
     queued.event.event_number = number;
     queued.event.evd_handle = handle();
-    std::forward<Fill>(fill)(queued);
-    if (observed_ && notifies) notify();
-    return true;
+    return queued;
   }
 
   /// An event that was queued silently should have notified.

@@ -19,14 +19,6 @@ constexpr timespec missed_wake_up_bound = to_timespec(1ms);
 /// A yield that finds nobody else to run returns well within this.
 constexpr auto lone_yield = 2us;
 
-void relax() noexcept {
-#if defined(__x86_64__) || defined(__i386__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
-
 }  // namespace
 
 void Lock::lock_contended() noexcept { try_lock_until(never); }

@@ -8,6 +8,16 @@ namespace dapl {
 
 class Adapter;
 
+/// Goes between two looks at a word that another core will write. Without it the processor runs
+/// many looks ahead, and is slower to act on the one that succeeds.
+inline void relax() noexcept {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
 /// The one lock of an IA.
 ///
 /// Its memory is recycled but never freed, so a thread may take it through a handle that is being

@@ -195,6 +195,7 @@ void Progress::spin(Waiter& waiter, Deadline deadline) noexcept {
   for (std::uint32_t polls = 1; waiter.wake_ == Wake::none; ++polls) {
     const bool got_somewhere = drive(waiter.traffic_);
     if (waiter.wake_ != Wake::none) return;
+    if (!got_somewhere) relax();
     busy |= got_somewhere;
     const bool step_aside = got_somewhere ? lock_.contended() : should_step_aside();
     if (!step_aside && polls % polls_per_look_at_clock != 0) continue;

@@ -63,7 +63,12 @@ DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
   if (event == nullptr) return null_result(DAT_INVALID_ARG2);
   if (evd->has_waiter()) return has_waiter();
   if (evd->dequeue(*event)) return DAT_SUCCESS;
-  if (evd->adapter().progress().should_step_aside()) evd.release().step_aside();
+  if (evd->adapter().progress().should_step_aside()) {
+    evd.release().step_aside();
+  } else {
+    evd.release();
+    relax();
+  }
   return DAT_QUEUE_EMPTY;  // Bare: consumers compare it without masking.
 }
 

@@ -16,7 +16,13 @@ using Key = std::uint32_t;
 template <class T>
 class KeyTable {
  public:
-  T* find(Key key) const noexcept { return entries_[position(key)].value; }
+  T* find(Key key) const noexcept {
+    const Entry& first = entries_[home(key)];
+    if (first.key == key) [[likely]] {
+      return first.value;
+    }
+    return entries_[position(key)].value;
+  }
 
   /// The key must be absent. Changes nothing if it throws.
   void insert(Key key, T& value) {
@@ -56,9 +62,7 @@ class KeyTable {
   /// Where the key is, or the empty entry where it would go.
   std::size_t position(Key key) const noexcept {
     std::size_t at = home(key);
-    while (entries_[at].key != key && entries_[at].value != nullptr) [[unlikely]] {
-        at = next(at);
-      }
+    while (entries_[at].key != key && entries_[at].value != nullptr) at = next(at);
     return at;
   }
 

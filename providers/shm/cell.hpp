@@ -6,7 +6,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -33,11 +32,11 @@ enum class Kind : std::uint8_t {
 struct Label {
   enum Flags : std::uint8_t {
     solicited = 1,
-    bare = 2,  // a whole message, with its payload in place of the Subject
+    bare = 2,  // a whole send, which needs no Subject
     lent = 4,  // the payload is still in the writer's memory, and the cell holds its address
   };
 
-  /// Which trip round the ring this is, from 1.
+  /// Which trip round the ring this is: see Geometry::lap.
   std::uint16_t lap;
   Kind kind;
   std::uint8_t flags;
@@ -65,8 +64,8 @@ struct alignas(cache_line) Cell {
   std::array<std::byte, cache_line - sizeof(Label)> body;
 };
 
-inline constexpr std::uint32_t max_bare = sizeof(Cell::body);
-inline constexpr std::uint32_t max_in_cell = max_bare - sizeof(Subject);
+inline constexpr std::uint32_t cell_body = sizeof(Cell::body);
+inline constexpr std::uint32_t max_bare = 4 << 10;
 /// Payloads up to this size keep to a small arena, so that they never touch the pages of the other.
 inline constexpr std::uint32_t max_small = 1 << 10;
 inline constexpr std::uint32_t max_fragment = 64 << 10;
@@ -75,8 +74,10 @@ inline constexpr std::uint32_t max_fragment = 64 << 10;
 struct Geometry {
   std::uint32_t cells, small, bulk;
 
+  /// The number of the cell that starts the next trip. So the zeroes of a new ring read as the trip
+  /// before the first.
   constexpr std::uint16_t lap(std::uint32_t cell) const noexcept {
-    return static_cast<std::uint16_t>((cell >> std::countr_zero(cells)) + 1);
+    return static_cast<std::uint16_t>((cell | (cells - 1)) + 1);
   }
 };
 inline constexpr Geometry request_geometry{256, 32 << 10, 256 << 10};
@@ -94,12 +95,12 @@ struct Place {
   std::uint32_t offset;
 };
 
-/// Finds room for `carried` bytes after a Subject, and moves `position` past them. Both ends work
-/// this out, so no offset is ever taken from the peer.
-constexpr Place allot(const Geometry& geometry, Position& position,
+/// Finds room for `carried` bytes after a cell's `heading`, and moves `position` past them. Both
+/// ends work this out, so no offset is ever taken from the peer.
+constexpr Place allot(const Geometry& geometry, Position& position, std::uint32_t heading,
                       std::uint32_t carried) noexcept {
   ++position.cells;
-  if (carried <= max_in_cell) return {Store::cell, sizeof(Subject)};
+  if (carried <= cell_body - heading) return {Store::cell, heading};
   const bool small = carried <= max_small;
   std::uint32_t& used = small ? position.small : position.bulk;
   const std::uint32_t capacity = small ? geometry.small : geometry.bulk;
@@ -140,24 +141,18 @@ struct Fragment {
   }
 };
 
-/// Whether a published label starts and ends a valid bare message of this kind.
-constexpr bool is_bare(const Geometry& geometry, const ReaderState& state, Label label,
-                       Kind kind) noexcept {
-  return label.lap == geometry.lap(state.position.cells) && label.kind == kind &&
+/// Whether a published label is that of a valid bare send.
+constexpr bool is_bare(const Geometry& geometry, const ReaderState& state, Label label) noexcept {
+  return label.lap == geometry.lap(state.position.cells) && label.kind == Kind::send &&
          (label.flags & ~Label::solicited) == Label::bare && label.size <= max_bare &&
          state.offset == 0;
 }
 
-/// Empty if the heading breaks a rule. Otherwise the payload lies inside the lane and inside its
-/// message, and the last fragment holds the message's whole tail.
+/// For any other label. Empty if the heading breaks a rule. Otherwise the payload lies inside the
+/// lane and inside its message, and the last fragment holds the message's whole tail.
 constexpr std::optional<Fragment> decode(const Geometry& geometry, const ReaderState& state,
                                          Label label, const Subject& subject) noexcept {
   Fragment fragment{label, subject, state.offset, {Store::cell, 0}, state.position};
-  if (is_bare(geometry, state, label, Kind::send)) {
-    fragment.subject = {.length = label.size};
-    ++fragment.next.cells;
-    return fragment;
-  }
   const bool lent = (label.flags & Label::lent) != 0;
   if (label.lap != geometry.lap(state.position.cells) || label.kind > Kind::response ||
       (label.flags & ~(Label::solicited | Label::lent)) != 0) {
@@ -172,7 +167,8 @@ constexpr std::optional<Fragment> decode(const Geometry& geometry, const ReaderS
   if (last ? lent : label.size == 0 || left - label.size < soft::tail_size) return std::nullopt;
   const bool atomic = label.kind == Kind::fetch_add || label.kind == Kind::compare_swap;
   if (atomic && subject.length != sizeof(Operands)) return std::nullopt;
-  fragment.place = allot(geometry, fragment.next, lent ? sizeof(std::uint64_t) : label.size);
+  fragment.place =
+      allot(geometry, fragment.next, sizeof(Subject), lent ? sizeof(std::uint64_t) : label.size);
   return fragment;
 }
 

@@ -62,7 +62,7 @@ Clock::duration Channel::peer_closed() noexcept {
 bool Channel::wind_up() noexcept {
   if (link_.over()) return false;
   requester_.settle();
-  const bool served = responder_.progress();
+  const bool served = responder_.poll() && responder_.serve();
   if (health_ == Health::withdrawn) {
     // Those two have failed the operation concerned, if it was the oldest of its queue.
     requester_.check_oldest();

@@ -30,15 +30,22 @@ class Channel : public boost::intrusive::list_base_hook<
   void post(const Work& work) noexcept {
     if (health_ == Health::sound && !link_.over()) [[likely]] {
       requester_.post(work);
+      responder_.end_stream();
     }
   }
 
   /// Does a bounded amount of work. True if it got anywhere.
-  bool progress() noexcept {
+  [[gnu::always_inline]] bool progress() noexcept {
     if (health_ != Health::sound || link_.over()) [[unlikely]] {
       return wind_up();
     }
-    const bool served = responder_.progress();
+    requester_.end_stream();
+    bool served = false;
+    if (responder_.poll()) {
+      // A lone message is mostly answered, and the answer's cache line can be on its way meanwhile.
+      if (!responder_.streaming()) requester_.expect_post();
+      served = responder_.serve();
+    }
     return (!requester_.idle() && requester_.progress()) || served;
   }
 

@@ -13,24 +13,30 @@ class LaneReader {
  public:
   LaneReader(const Lane& lane, Peer& peer) noexcept : lane_(lane), peer_(peer) {}
 
-  /// The label of the next cell, unless it is still that of the lap before.
-  std::optional<Label> peek() const noexcept {
-    const std::uint32_t number = state_.position.cells;
-    const auto label =
-        std::bit_cast<Label>(lane_.cell(number).label.load(std::memory_order_acquire));
-    if (static_cast<std::uint16_t>(label.lap + 1) == lane_.geometry.lap(number))
-      return std::nullopt;
-    return label;
+  /// The label of the next cell, which counts only if it is_new().
+  Label peek() const noexcept {
+    return std::bit_cast<Label>(
+        lane_.cell(state_.position.cells).label.load(std::memory_order_acquire));
+  }
+  bool is_new(Label label) const noexcept {
+    return label.lap != lane_.geometry.lap(state_.position.cells - lane_.geometry.cells);
+  }
+
+  /// Watches the cache lines that a payload like the last would be in, so that they come with the
+  /// cell and not after it.
+  [[gnu::always_inline]] void expect_payload() const noexcept {
+    lane_.prefetch_small<Intent::read>(state_.position.small, last_small_);
   }
 
   // The short way for a small send.
-  bool is_bare(Label label) const noexcept {
-    return shm::is_bare(lane_.geometry, state_, label, Kind::send);
-  }
-  Bytes bare_payload(Label label) const noexcept { return {body(), label.size}; }
-  void consume_bare() noexcept {
-    ++state_.position.cells;
+  bool is_bare(Label label) const noexcept { return shm::is_bare(lane_.geometry, state_, label); }
+  /// The payload is good until the next send_receipts().
+  [[gnu::always_inline]] Bytes consume_bare(Label label) noexcept {
+    const std::uint32_t number = state_.position.cells;
+    const Place place = allot(lane_.geometry, state_.position, 0, label.size);
+    last_small_ = place.store == Store::small ? label.size : 0;
     ++messages_;
+    return {lane_.payload(number, place), label.size};
   }
 
   /// Empty if the cell is corrupt.
@@ -53,8 +59,18 @@ class LaneReader {
     if (fragment.last()) ++messages_;
   }
 
+  bool owes_receipts() const noexcept { return state_.position.cells != reported_.cells; }
+  /// Whether so much is unreported that the writer could soon be short of room.
+  bool owes_room() const noexcept {
+    const Position& at = state_.position;
+    return at.cells - reported_.cells >= lane_.geometry.cells / 4 ||
+           at.small - reported_.small >= lane_.geometry.small / 4 ||
+           at.bulk - reported_.bulk >= lane_.geometry.bulk / 8;
+  }
+
   /// Tells the writer what has been consumed.
   void send_receipts() noexcept {
+    reported_ = state_.position;
     Receipts& receipts = lane_.control->receipts;
     receipts.small.store(state_.position.small, std::memory_order_release);
     receipts.bulk.store(state_.position.bulk, std::memory_order_release);
@@ -79,7 +95,10 @@ class LaneReader {
   Lane lane_;
   Peer& peer_;
   ReaderState state_;
+  Position reported_;
   std::uint32_t messages_ = 0;
+  /// What the last bare send took of the small arena.
+  std::uint32_t last_small_ = 0;
 
   // Of the loan at the head of the lane.
   std::uint32_t fetched_ = 0;

@@ -1,9 +1,6 @@
 #include "providers/shm/lane_writer.hpp"
 
 #include <algorithm>
-#include <cstring>
-
-#include "providers/shm/tuning.hpp"
 
 namespace dapl::shm {
 namespace {
@@ -32,6 +29,19 @@ Advance LaneWriter::write(const Message& message) noexcept {
   return Advance::finished;
 }
 
+bool LaneWriter::write_bare_to_arena(std::uint8_t flags, Bytes payload) noexcept {
+  const auto size = static_cast<std::uint32_t>(payload.size());
+  std::byte* room = reserve(0, size);
+  if (room == nullptr) return false;
+  std::memcpy(room, payload.data(), size);
+  const bool streaming = streaming_;
+  publish(Kind::send, flags | Label::bare, size);
+  last_small_ = size <= max_small ? size : 0;
+  if (streaming)
+    lane_.prefetch_small<Intent::write>(written_.small + tuning::bytes_ahead, last_small_);
+  return true;
+}
+
 bool LaneWriter::write_fragment(const Message& message, std::uint32_t left) noexcept {
   if (left >= tuning::min_loan && peer_.takes_loans()) {
     Segment piece = piece_at(message.payload, offset_);
@@ -43,12 +53,12 @@ bool LaneWriter::write_fragment(const Message& message, std::uint32_t left) noex
   }
   const std::uint32_t usual = tuning::fragment_size(message.subject.length);
   const std::uint32_t size = left <= usual ? left : std::min(usual, left - tail_size);
-  std::byte* room = reserve(message.subject, size);
+  std::byte* room = reserve(sizeof(Subject), size);
   if (room == nullptr) return false;
   soft::Cursor source(message.payload);
   source.skip(offset_);
   source.read({room, size});
-  publish(written_.cells - 1, message.kind, message.flags, size);
+  publish(message, 0, size);
   offset_ += size;
   return true;
 }
@@ -56,25 +66,29 @@ bool LaneWriter::write_fragment(const Message& message, std::uint32_t left) noex
 bool LaneWriter::lend(const Message& message, Segment memory) noexcept {
   if (loans_made_ - loans_returned_ == max_loans) read_receipts();
   if (loans_made_ - loans_returned_ == max_loans) return false;
-  std::byte* room = reserve(message.subject, sizeof memory.address);
+  std::byte* room = reserve(sizeof(Subject), sizeof memory.address);
   if (room == nullptr) return false;
   std::memcpy(room, &memory.address, sizeof memory.address);
   loans_[loans_made_++ % max_loans] = {memory, written_.cells - 1};
-  publish(written_.cells - 1, message.kind, message.flags | Label::lent, memory.length);
+  publish(message, Label::lent, memory.length);
   offset_ += memory.length;
   return true;
 }
 
-std::byte* LaneWriter::reserve(const Subject& subject, std::uint32_t carried) noexcept {
+std::byte* LaneWriter::reserve(std::uint32_t heading, std::uint32_t carried) noexcept {
   Position end = written_;
-  const Place place = allot(lane_.geometry, end, carried);
+  const Place place = allot(lane_.geometry, end, heading, carried);
   if (!has_room_up_to(end)) {
     read_receipts();
     if (!has_room_up_to(end)) return nullptr;
   }
-  const std::uint32_t number = std::exchange(written_, end).cells;
-  std::memcpy(lane_.cell(number).body.data(), &subject, sizeof subject);
-  return lane_.payload(number, place);
+  return lane_.payload(std::exchange(written_, end).cells, place);
+}
+
+// The reader polls the cell, and takes its cache line back between any two stores that are apart.
+void LaneWriter::publish(const Message& message, unsigned flags, std::uint32_t size) noexcept {
+  std::memcpy(lane_.cell(written_.cells - 1).body.data(), &message.subject, sizeof(Subject));
+  publish(message.kind, message.flags | flags, size);
 }
 
 bool LaneWriter::has_room_up_to(const Position& end) const noexcept {

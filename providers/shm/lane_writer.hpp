@@ -2,11 +2,15 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <span>
+#include <utility>
 
 #include "providers/shm/layout.hpp"
 #include "providers/shm/peer.hpp"
+#include "providers/shm/tuning.hpp"
 
 namespace dapl::shm {
 
@@ -26,22 +30,38 @@ class LaneWriter {
   LaneWriter(const Lane& lane, Peer& peer, Wake reason) noexcept
       : lane_(lane), peer_(peer), reason_(reason) {}
 
-  /// Writes a send of at most max_bare bytes, between messages. False if no cell is known to be
+  /// Writes a send of at most max_bare bytes, between messages. False if no room is known to be
   /// free.
-  bool write_bare(std::uint8_t flags, Bytes payload) noexcept {
+  [[gnu::always_inline]] bool write_bare(std::uint8_t flags, Bytes payload) noexcept {
+    if (payload.size() > cell_body) return write_bare_to_arena(flags, payload);
     if (written_.cells - freed_.cells == lane_.geometry.cells) [[unlikely]] {
       return false;
     }
-    const std::uint32_t number = written_.cells++;
-    std::memcpy(lane_.cell(number).body.data(), payload.data(), payload.size());
-    publish(number, Kind::send, flags | Label::bare, static_cast<std::uint32_t>(payload.size()));
+    std::byte* body = lane_.cell(written_.cells++).body.data();
+    if (payload.size() == sizeof(std::uint64_t)) {
+      std::memcpy(body, payload.data(), sizeof(std::uint64_t));
+    } else {
+      std::memcpy(body, payload.data(), payload.size());
+    }
+    last_small_ = 0;
+    publish(Kind::send, flags | Label::bare, static_cast<std::uint32_t>(payload.size()));
     return true;
   }
 
   /// Writes as much of a message as there is room for. Call again, with the same message, until it
   /// is finished. A large segment is not copied but lent: it must stay while lending() is true.
   Advance write(const Message& message) noexcept;
-  bool mid_message() const noexcept { return offset_ != 0; }
+
+  /// Call after writing. It waits for the stores to land, so do other work first.
+  void notify() noexcept { peer_.notify(reason_); }
+
+  /// Starts to take back from the reader the cache lines that a message like the last would use.
+  [[gnu::always_inline]] void expect_write() const noexcept {
+    lane_.prefetch_small<Intent::write>(written_.small, last_small_);
+    prefetch<Intent::write>(&lane_.cell(written_.cells));
+  }
+  /// Writes with no call of this between them count as a stream.
+  void end_stream() noexcept { streaming_ = false; }
 
   /// Learns how far the reader has got. Receipts that cannot be true are ignored, for good.
   void read_receipts() noexcept;
@@ -65,16 +85,21 @@ class LaneWriter {
   };
   static constexpr std::uint32_t max_loans = 8;
 
-  void publish(std::uint32_t number, Kind kind, unsigned flags, std::uint32_t size) noexcept {
+  /// Publishes the cell that was taken last.
+  [[gnu::always_inline]] void publish(Kind kind, unsigned flags, std::uint32_t size) noexcept {
+    const std::uint32_t number = written_.cells - 1;
     const Label label{lane_.geometry.lap(number), kind, static_cast<std::uint8_t>(flags), size};
     lane_.cell(number).label.store(std::bit_cast<std::uint64_t>(label), std::memory_order_release);
-    peer_.notify(reason_);
+    if (std::exchange(streaming_, true))
+      prefetch<Intent::write>(&lane_.cell(number + tuning::cells_ahead));
   }
+  void publish(const Message& message, unsigned flags, std::uint32_t size) noexcept;
 
+  bool write_bare_to_arena(std::uint8_t flags, Bytes payload) noexcept;
   bool write_fragment(const Message& message, std::uint32_t left) noexcept;
   bool lend(const Message& message, Segment memory) noexcept;
   /// Takes the next cell and room for `carried` bytes, and says where those go. Null if full.
-  std::byte* reserve(const Subject& subject, std::uint32_t carried) noexcept;
+  std::byte* reserve(std::uint32_t heading, std::uint32_t carried) noexcept;
   bool has_room_up_to(const Position& end) const noexcept;
   const Loan* find_loan(std::uint32_t cell) const noexcept;
 
@@ -85,6 +110,9 @@ class LaneWriter {
   std::uint32_t offset_ = 0;  // in the current message
   std::uint32_t delivered_ = 0;
   std::uint32_t loans_made_ = 0, loans_returned_ = 0;
+  /// What the last bare send took of the small arena.
+  std::uint32_t last_small_ = 0;
+  bool streaming_ = false;
   bool corrupt_ = false;
   bool abandoned_ = false;
   std::array<Loan, max_loans> loans_{};

@@ -12,6 +12,7 @@
 #include <cstdint>
 
 #include "providers/shm/cell.hpp"
+#include "providers/shm/prefetch.hpp"
 
 namespace dapl::shm {
 
@@ -130,6 +131,15 @@ struct Lane {
       case Store::bulk: return bulk + place.offset;
     }
     return cell(number).body.data() + place.offset;
+  }
+
+  /// Prefetches `size` bytes of the small arena, from a count that wraps.
+  template <Intent intent>
+  [[gnu::always_inline]] void prefetch_small(std::uint32_t from,
+                                             std::uint32_t size) const noexcept {
+    for (std::uint32_t at = 0; at < size; at += cache_line) {
+      prefetch<intent>(small + ((from + at) & (geometry.small - 1)));
+    }
   }
 
   Geometry geometry;

@@ -69,19 +69,15 @@ bool Requester::transmit() noexcept {
     if (has_response(work)) ++responses_due_;
     retire();
   }
+  if (moved) requests_.notify();
   return moved;
 }
 
 Advance Requester::write(const Work& work) noexcept {
+  if (write_bare(work)) return Advance::finished;
   Message message{
       kind_of(work.operation), flags_of(work), {.length = work.length}, work.segments()};
-  if (work.operation == Operation::send) {
-    if (work.length <= max_bare && work.segment_count == 1 &&
-        requests_.write_bare(message.flags, {work.only_segment.data(), work.length})) {
-      return Advance::finished;
-    }
-    return requests_.write(message);
-  }
+  if (work.operation == Operation::send) return requests_.write(message);
   message.subject.key = work.remote_key;
   if (work.operation != Operation::send_invalidate) message.subject.address = work.remote_address;
   if (work.operation == Operation::write_immediate) message.subject.immediate = work.immediate;
@@ -114,10 +110,10 @@ bool Requester::take_responses() noexcept {
   bool moved = false;
   bool consumed = false;
   for (int count = 0; count < tuning::batch && responses_due_ != 0 && !link_.over(); ++count) {
-    const std::optional<Label> label = responses_.peek();
-    if (!label) break;
-    const std::optional<Fragment> fragment = responses_.read(*label);
-    if (!fragment || label->kind != Kind::response) {
+    const Label label = responses_.peek();
+    if (!responses_.is_new(label)) break;
+    const std::optional<Fragment> fragment = responses_.read(label);
+    if (!fragment || label.kind != Kind::response) {
       link_.fail(corrupt_lane);
       break;
     }

@@ -14,16 +14,18 @@ class Requester {
   Requester(Link& link, const Lane& requests, const Lane& responses) noexcept;
 
   /// `work` has just joined the queue.
-  void post(const Work& work) noexcept {
-    if (work.operation == Operation::send && work.length <= max_bare && work.segment_count == 1 &&
-        queue_.size() == 1 &&
-        requests_.write_bare(flags_of(work), {work.only_segment.data(), work.length})) [[likely]] {
+  [[gnu::always_inline]] void post(const Work& work) noexcept {
+    if (queue_.size() == 1 && write_bare(work)) [[likely]] {
       ++next_;
       link_.host.complete_request(DAT_DTO_SUCCESS);
+      requests_.notify();
     } else {
       transmit();
     }
   }
+
+  [[gnu::always_inline]] void expect_post() const noexcept { requests_.expect_write(); }
+  void end_stream() noexcept { requests_.end_stream(); }
 
   bool idle() const noexcept { return queue_.empty(); }
 
@@ -44,6 +46,12 @@ class Requester {
  private:
   static std::uint8_t flags_of(const Work& work) noexcept {
     return work.solicited() ? Label::solicited : 0;
+  }
+
+  [[gnu::always_inline]] bool write_bare(const Work& work) noexcept {
+    return work.operation == Operation::send && work.length <= max_bare &&
+           work.segment_count == 1 &&
+           requests_.write_bare(flags_of(work), {work.only_segment.data(), work.length});
   }
 
   bool transmit() noexcept;

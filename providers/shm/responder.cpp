@@ -13,27 +13,32 @@ Segment segment_of(const void* data, std::uint32_t length, Key key) noexcept {
 }  // namespace
 
 bool Responder::serve() noexcept {
+  const bool streaming = std::exchange(streaming_, true);
   bool moved = false;
-  bool consumed = false;
+  // The peer waits for the receipts of everything but bare sends, which it has completed already.
+  bool awaited = false;
   wait_ = Wait::nothing;
   for (int count = 0; count < tuning::batch && !link_.over(); ++count) {
-    const std::optional<Label> label = requests_.peek();
-    if (!label) break;
-    const Advance advance = requests_.is_bare(*label) ? take_bare(*label) : take(*label);
+    const Label label = requests_.peek();
+    if (!requests_.is_new(label)) break;
+    const bool bare = requests_.is_bare(label);
+    const Advance advance = bare ? take_bare(label) : take(label);
     moved |= advance != Advance::none;
     if (advance != Advance::finished) {
       if (wait_ == Wait::nothing) wait_ = Wait::peer;
+      awaited = true;
       break;
     }
-    // A large fragment frees enough room for the writer to be told at once.
-    consumed = label->size <= max_small;
-    if (!consumed) requests_.send_receipts();
+    if (requests_.owes_room()) requests_.send_receipts();
+    awaited |= !bare;
+    // Looking for a second message can cost a cache miss, which a lone one should not wait for.
+    if (bare && !streaming) break;
   }
-  if (consumed) requests_.send_receipts();
+  if (awaited && requests_.owes_receipts()) requests_.send_receipts();
   return moved;
 }
 
-inline const Work* Responder::match(std::uint32_t length) noexcept {
+[[gnu::always_inline]] inline const Work* Responder::match(std::uint32_t length) noexcept {
   const soft::Matched matched = soft::match_receive(link_.host, link_.keys, length);
   if (matched.match == soft::Match::wait) {
     wait_ = Wait::receive;
@@ -46,8 +51,7 @@ inline const Work* Responder::match(std::uint32_t length) noexcept {
 inline Advance Responder::take_bare(Label label) noexcept {
   const Work* receive = match(label.size);
   if (receive == nullptr) return Advance::none;
-  soft::place(*receive, requests_.bare_payload(label));
-  requests_.consume_bare();
+  soft::place(*receive, requests_.consume_bare(label));
   link_.host.complete_receive(
       DAT_DTO_SUCCESS, {.length = label.size, .solicited = (label.flags & Label::solicited) != 0});
   return Advance::finished;
@@ -164,6 +168,7 @@ Advance Responder::deliver(const Fragment& fragment, std::span<const Segment> ta
 Advance Responder::respond(const Segment& memory) noexcept {
   const Advance advance =
       responses_.write({Kind::response, 0, {.length = memory.length}, {&memory, 1}});
+  if (advance != Advance::none) responses_.notify();
   if (!responses_.corrupt()) return advance;
   link_.fail(corrupt_lane);
   return Advance::failed;

@@ -19,8 +19,19 @@ class Responder {
         identity_(identity),
         serves_reads_(serves_reads) {}
 
+  /// Whether serve() has something to look at.
+  [[gnu::always_inline]] bool poll() noexcept {
+    if (requests_.is_new(requests_.peek())) return wait_ != Wait::receive;
+    requests_.expect_payload();
+    streaming_ = false;
+    return false;
+  }
   /// True if it got anywhere.
-  bool progress() noexcept { return requests_.peek() && wait_ != Wait::receive && serve(); }
+  bool serve() noexcept;
+
+  /// Whether requests have been served with no idle poll, and no end_stream(), since.
+  bool streaming() const noexcept { return streaming_; }
+  void end_stream() noexcept { streaming_ = false; }
 
   Wait waits_for() const noexcept { return wait_; }
   void receive_available() noexcept { wait_ = Wait::nothing; }
@@ -32,7 +43,6 @@ class Responder {
   void abandon_loans() noexcept { responses_.abandon_loans(); }
 
  private:
-  bool serve() noexcept;
   Advance take_bare(Label label) noexcept;
   Advance take(Label label) noexcept;
   Advance take_send(const Fragment& fragment) noexcept;
@@ -53,6 +63,7 @@ class Responder {
   soft::Requester identity_;
   bool serves_reads_;
   bool peer_gone_ = false;
+  bool streaming_ = false;
   /// The response to the read at the head of the lane is written, but still on loan.
   bool responded_ = false;
   /// What the atomic at the head of the lane found, while the response waits for room.

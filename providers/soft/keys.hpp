@@ -1,6 +1,7 @@
 // What an RDMA card's key table does, in software.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -83,11 +84,13 @@ class Keys {
   /// Whether the regions of posted work still exist. If not, it fails with
   /// DAT_DTO_ERR_LOCAL_PROTECTION and its memory must not be touched.
   bool still_registered(const Work& work) const noexcept {
-    // NOLINTNEXTLINE(readability-use-anyofallof): the plain loop is shorter for one segment.
-    for (const Segment& segment : work.segments()) {
-      if (table_.find(segment.key) == nullptr) return false;
+    const auto lives = [this](const Segment& segment) {
+      return table_.find(segment.key) != nullptr;
+    };
+    if (work.segment_count == 1) [[likely]] {
+      return lives(work.only_segment);
     }
-    return true;
+    return std::ranges::all_of(work.segments(), lives);
   }
 
   /// Closes a window at its peer's request. Then complete the receive as a send_invalidate.

@@ -23,8 +23,8 @@ struct Matched {
 
 /// Finds the receive for a message known to be at least `length` bytes long. Ask again before each
 /// piece of a message that arrives in pieces.
-inline Matched match_receive(ConnectionHost& host, const Keys& keys,
-                             std::uint64_t length) noexcept {
+[[gnu::always_inline]] inline Matched match_receive(ConnectionHost& host, const Keys& keys,
+                                                    std::uint64_t length) noexcept {
   const Work* receive = host.claim_receive();
   if (receive == nullptr) return {Match::wait, nullptr};
   if (length > receive->length) [[unlikely]] {

@@ -50,6 +50,9 @@ inline void store_tail(std::byte* to, Bytes from) noexcept {
 
 /// Copies a whole message to contiguous memory.
 inline void place(std::byte* to, Bytes message) noexcept {
+  if (message.size() == sizeof(std::uint64_t) &&
+      detail::store_if_aligned<std::uint64_t>(to, message))
+    return;
   if (message.size() > tail_size) {
     const std::size_t body = message.size() - tail_size;
     std::memcpy(to, message.data(), body);

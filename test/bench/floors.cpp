@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cerrno>
 
+#include "dapl/lock.hpp"
 #include "test/bench/benchmarks.hpp"
 #include "test/bench/payload.hpp"
 
@@ -142,8 +143,7 @@ void cache_line_latency(Team& team, const Options& options) {
     for (; count > 0; --count) {
       ++number;
       if (team.leads()) mine.store(number, std::memory_order_release);
-      while (theirs.load(std::memory_order_acquire) != number) {
-      }
+      while (theirs.load(std::memory_order_acquire) != number) dapl::relax();
       if (!team.leads()) mine.store(number, std::memory_order_release);
     }
   });

@@ -69,11 +69,14 @@ TEST(Handshake, TellsAnotherVersionFromGarbage) {
 
 std::optional<Fragment> first_cell(Kind kind, std::uint8_t flags, std::uint32_t size,
                                    std::uint32_t length) {
-  return decode(request_geometry, {}, {1, kind, flags, size}, {.length = length});
+  return decode(request_geometry, {}, {request_geometry.lap(0), kind, flags, size},
+                {.length = length});
 }
 
 TEST(Cells, CarryAPayloadWhereItsSizeSays) {
-  EXPECT_EQ(first_cell(Kind::send, Label::bare, 56, 0)->place.offset, 0U);
+  Position position;
+  EXPECT_EQ(allot(request_geometry, position, 0, 56).store, Store::cell);
+  EXPECT_EQ(allot(request_geometry, position, 0, 57).store, Store::small);
   EXPECT_EQ(first_cell(Kind::write, 0, 32, 32)->place.store, Store::cell);
   EXPECT_EQ(first_cell(Kind::write, 0, 33, 33)->place.store, Store::small);
   EXPECT_EQ(first_cell(Kind::write, 0, max_small, max_small)->place.store, Store::small);
@@ -82,8 +85,7 @@ TEST(Cells, CarryAPayloadWhereItsSizeSays) {
 }
 
 TEST(Cells, ThatBreakARuleAreRefused) {
-  EXPECT_FALSE(decode(request_geometry, {}, {2, Kind::send, Label::bare, 8}, {})) << "wrong lap";
-  EXPECT_FALSE(first_cell(Kind::send, Label::bare, 57, 57)) << "more than a cell holds";
+  EXPECT_FALSE(decode(request_geometry, {}, {2, Kind::send, 0, 8}, {.length = 8})) << "wrong lap";
   EXPECT_FALSE(first_cell(Kind::write, Label::bare, 8, 8)) << "only a send is bare";
   EXPECT_FALSE(first_cell(static_cast<Kind>(8), 0, 8, 8)) << "unknown kind";
   EXPECT_FALSE(first_cell(Kind::send, 8, 8, 8)) << "unknown flag";
@@ -96,10 +98,23 @@ TEST(Cells, ThatBreakARuleAreRefused) {
   EXPECT_FALSE(first_cell(Kind::fetch_add, 0, 8, 8)) << "an atomic has two operands";
 }
 
+TEST(Cells, AreBareOnlyAsAWholeSmallSend) {
+  constexpr std::uint16_t lap = request_geometry.lap(0);
+  const auto bare = [](Label label, std::uint32_t offset = 0) {
+    return is_bare(request_geometry, {.offset = offset}, label);
+  };
+  EXPECT_TRUE(bare({lap, Kind::send, Label::bare | Label::solicited, max_bare}));
+  EXPECT_FALSE(bare({lap, Kind::send, Label::bare, max_bare + 1}));
+  EXPECT_FALSE(bare({2, Kind::send, Label::bare, 8})) << "wrong lap";
+  EXPECT_FALSE(bare({lap, Kind::write, Label::bare, 8}));
+  EXPECT_FALSE(bare({lap, Kind::send, Label::bare | Label::lent, 8}));
+  EXPECT_FALSE(bare({lap, Kind::send, Label::bare, 8}, 50)) << "inside another message";
+}
+
 TEST(Cells, OfOneMessageMustAgree) {
   const ReaderState midway = after(*first_cell(Kind::write, 0, 50, 100));
   const auto second = [&](Kind kind, std::uint8_t flags, const Subject& subject) {
-    return decode(request_geometry, midway, {1, kind, flags, 50}, subject);
+    return decode(request_geometry, midway, {request_geometry.lap(1), kind, flags, 50}, subject);
   };
   EXPECT_TRUE(second(Kind::write, 0, {.length = 100})->last());
   EXPECT_FALSE(second(Kind::send, 0, {.length = 100}));
@@ -110,7 +125,7 @@ TEST(Cells, OfOneMessageMustAgree) {
 
 TEST(Cells, LapsFollowOnWhenTheCountWraps) {
   for (const Geometry& geometry : {request_geometry, response_geometry}) {
-    EXPECT_EQ(geometry.lap(0), 1);
+    EXPECT_EQ(geometry.lap(0), geometry.cells);
     EXPECT_EQ(geometry.lap(0U - geometry.cells), 0);
   }
 }
@@ -132,7 +147,7 @@ TEST(Cells, ThatAreAcceptedStayInBounds) {
                       random() % 2 == 0 ? any_size() : subject.length - state.offset};
     const std::optional<Fragment> fragment = decode(geometry, state, label, subject);
     if (!fragment) continue;
-    const std::array<std::uint64_t, 3> room{max_bare, geometry.small, geometry.bulk};
+    const std::array<std::uint64_t, 3> room{cell_body, geometry.small, geometry.bulk};
     const std::uint64_t carried = fragment->lent() ? 8 : label.size;
     ASSERT_LE(fragment->place.offset + carried, room.at(std::size_t(fragment->place.store)));
     ASSERT_LE(std::uint64_t{fragment->offset} + label.size, fragment->subject.length);

@@ -136,7 +136,7 @@ TEST_F(AgainstMock, ACorruptCellBreaksOnlyItsConnection) {
   endpoint.recv(in);
   endpoint.recv(in);
   mock.write(Kind::send, Label::bare, 0);
-  mock.write(Kind::send, Label::bare, 200);
+  mock.write(Kind::send, Label::bare, max_bare + 1);
   next_success(endpoint.recv_evd);
   next_completion(endpoint.recv_evd, DAT_DTO_ERR_FLUSHED);
   EXPECT_TRUE(in.is_zero());
