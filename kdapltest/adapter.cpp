@@ -47,7 +47,7 @@ Handle open_ia(const std::string& name) {
     const Failure failure = Failure::from_return("dat_ia_open", result);
     const std::string names = adapter_names();
     // For a name that is simply unknown, the library has listed them.
-    if (failure.cause().ends_with(names)) throw Failure(failure);
+    if (failure.cause().find(names) != std::string::npos) throw Failure(failure);
     throw failure.with_cause(text(failure.cause(), "; -D takes one of: ", names));
   }
   require(result, "dat_ia_open");

@@ -4,6 +4,7 @@
 #include <system_error>
 #include <thread>
 
+#include "kdapltest/address.hpp"
 #include "kdapltest/server_log.hpp"
 #include "kdapltest/session.hpp"
 #include "kdapltest/text.hpp"
@@ -36,7 +37,7 @@ class Server {
       {
         // Ready is a promise: every step of start-up, this last one too, has succeeded.
         Events::Watch first(events_, has_request);
-        log_.ready(qualifier_);
+        log_.ready(address_text(adapter_.attributes().ia_address_ptr), qualifier_);
         first.wait("a client", {venue_.quit.get_token()});
       }
       while (!venue_.quit.stop_requested()) {

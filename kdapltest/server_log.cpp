@@ -22,14 +22,15 @@ std::string text_of(const Visitor& visitor) {
 
 }  // namespace
 
-void ServerLog::ready(uint64_t qualifier) const {
+void ServerLog::ready(std::string_view address, uint64_t qualifier) const {
   print(command_.json ? Json()
                             .string("event", "ready")
                             .string("adapter", command_.adapter)
+                            .string("address", address)
                             .integer("qualifier", qualifier)
                             .str()
-                      : text("Dapltest: Service Point Ready - ", command_.adapter, ", qualifier ",
-                             qualifier));
+                      : text("Dapltest: Service Point Ready - ", command_.adapter, " at ", address,
+                             ", qualifier ", qualifier));
 }
 
 void ServerLog::arrived(const Visitor& visitor) const {

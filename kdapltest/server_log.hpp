@@ -17,7 +17,7 @@ class ServerLog {
  public:
   explicit ServerLog(const Command& command) : command_(command) {}
 
-  void ready(uint64_t qualifier) const;
+  void ready(std::string_view address, uint64_t qualifier) const;
   void arrived(const Visitor& visitor) const;
   void finished(const Visitor& visitor, const Plan& plan) const;
   void failed(const Visitor& visitor, const std::exception& failure) const;

@@ -1,8 +1,6 @@
 #include "kdapltest/service_point.hpp"
 
-#include <netdb.h>
-
-#include <array>
+#include "kdapltest/address.hpp"
 
 namespace kdapltest {
 namespace {
@@ -34,12 +32,8 @@ ConnectionRequest::ConnectionRequest(const DAT_CR_ARRIVAL_EVENT_DATA& arrival)
 
 std::string ConnectionRequest::peer() const {
   DAT_CR_PARAM parameters{};
-  std::array<char, NI_MAXHOST> host{};
-  const bool known = dat_cr_query(request_.get(), DAT_CR_FIELD_ALL, &parameters) == DAT_SUCCESS &&
-                     parameters.remote_ia_address_ptr != nullptr &&
-                     getnameinfo(parameters.remote_ia_address_ptr, sizeof(sockaddr_storage),
-                                 host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) == 0;
-  return known ? host.data() : "an unknown address";
+  const bool known = dat_cr_query(request_.get(), DAT_CR_FIELD_ALL, &parameters) == DAT_SUCCESS;
+  return address_text(known ? parameters.remote_ia_address_ptr : nullptr);
 }
 
 void ConnectionRequest::accept(DAT_EP_HANDLE ep) {

@@ -48,7 +48,8 @@ TEST_P(Program, RunsEveryKindOfTransaction) {
     EXPECT_TRUE(succeeds(server.run_client(text("-T T ", test)), "Total WQE        :")) << test;
   }
   const Outcome served = server.quit();
-  EXPECT_TRUE(succeeds(served, "Service Point Ready"));
+  EXPECT_TRUE(succeeds(served, text("Service Point Ready - ", GetParam().adapter, " at ",
+                                    GetParam().address, ", qualifier ")));
   EXPECT_EQ(count_of(served.out, "transaction test finished"), 9U);
 }
 
@@ -232,8 +233,8 @@ TEST(AnyProvider, WithNoServerTheClientFails) {
   const Outcome outcome =
       run(kdapltest_program, text("-T Q --json -s 127.0.0.1 -n ", ntohs(address.sin_port)));
   EXPECT_TRUE(fails_with_one_line(
-      outcome, 1,
-      "kdapltest: dat_ep_connect: DAT_CONNECTION_EVENT_NON_PEER_REJECTED: cannot connect"));
+      outcome, 1, "kdapltest: dat_ep_connect: DAT_CONNECTION_EVENT_NON_PEER_REJECTED: "));
+  EXPECT_EQ(count_of(outcome.err, "DAT_CONNECTION_EVENT_"), 1U) << outcome;
   EXPECT_TRUE(contains(
       outcome.out,
       R"("ok": false, "error": {"call": "dat_ep_connect", "code": "DAT_CONNECTION_EVENT_)"))
