@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <limits>
 #include <mutex>
+#include <optional>
 
 #include "dapl/threads.hpp"
 #include "dapl/timespec.hpp"
@@ -24,6 +25,7 @@ constexpr auto longest_need = 64ms;
 
 /// Longer than a sleeping peer takes to answer, or two waiters could keep each other asleep.
 constexpr auto spin_time = 200us;
+constexpr auto longest_spin = 1ms;
 constexpr auto spin_before_yield = 20us;
 /// A yield this long means that somebody used a whole time slice.
 constexpr auto hog_yield = 1ms;
@@ -189,12 +191,30 @@ void Progress::wake(Waiter& waiter, Wake reason) noexcept {
   }
 }
 
-void Progress::spin(Waiter& waiter, Deadline deadline) noexcept {
+// Traffic for others can keep a waiter spinning for good, and a signal must still end its wait.
+void Progress::spin(Waiter& waiter, Deadline deadline) {
+  if (!spin_a_while(waiter, deadline)) return;
+  const SignalsBlocked blocked;
+  for (bool busy = true; busy;) {
+    busy = spin_a_while(waiter, deadline);
+    if (waiter.wake_ != Wake::none) return;
+    const bool signalled = [&] {
+      const Unlocked unlocked(lock_);
+      const CancelState cancellable(waiter.cancel_state_);
+      return blocked.let_in();
+    }();
+    if (signalled) return wake(waiter, Wake::interrupted);
+  }
+}
+
+/// True if it stopped only because it has been busy for long.
+bool Progress::spin_a_while(Waiter& waiter, Deadline deadline) noexcept {
+  std::optional<Deadline> started;
   Deadline give_up;
   bool busy = true;
   for (std::uint32_t polls = 1; waiter.wake_ == Wake::none; ++polls) {
     const bool got_somewhere = drive(waiter.traffic_);
-    if (waiter.wake_ != Wake::none) return;
+    if (waiter.wake_ != Wake::none) return false;
     if (!got_somewhere) relax();
     busy |= got_somewhere;
     const bool step_aside = got_somewhere ? lock_.contended() : should_step_aside();
@@ -202,10 +222,12 @@ void Progress::spin(Waiter& waiter, Deadline deadline) noexcept {
 
     const Deadline now = Clock::now();
     if (std::exchange(busy, false)) give_up = now + spin_time;
-    if (now >= std::min(give_up, deadline)) return;
+    if (now >= std::min(give_up, deadline)) return false;
+    if (!started) started = now;
+    if (now - *started > longest_spin) return true;
     if (!step_aside) continue;
     if (now < hogged_until_ && !lock_.contended()) {
-      if (give_up - now < spin_time - spin_before_yield) return;
+      if (give_up - now < spin_time - spin_before_yield) return false;
       continue;
     }
     const auto away = [this] {
@@ -214,6 +236,7 @@ void Progress::spin(Waiter& waiter, Deadline deadline) noexcept {
     }();
     if (away > hog_yield) hogged_until_ = now + away + hog_memory;
   }
+  return false;
 }
 
 /// True if the transport had work, so that more may follow.

@@ -138,7 +138,8 @@ class Progress {
   void let_callers_drive() noexcept;
   void expect_quiet_callers() noexcept;
 
-  void spin(Waiter& waiter, Deadline deadline) noexcept;
+  void spin(Waiter& waiter, Deadline deadline);
+  bool spin_a_while(Waiter& waiter, Deadline deadline) noexcept;
   bool sleep_as_driver(Waiter& waiter, Deadline deadline);
   void sleep_as_follower(Waiter& waiter, Deadline deadline);
   void appoint_driver() noexcept;

@@ -1,31 +1,27 @@
 #include "dapl/threads.hpp"
 
-#include <csignal>
+#include <poll.h>
+
 #include <system_error>
 
 #include "dapl/provider/error.hpp"
 
 namespace dapl {
-namespace {
 
-class SignalsBlocked {
- public:
-  SignalsBlocked() noexcept {
-    sigset_t all;
-    sigfillset(&all);
-    // A fault in a blocked state would bypass the consumer's own crash handler.
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS}) sigdelset(&all, fault);
-    pthread_sigmask(SIG_BLOCK, &all, &previous_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+SignalsBlocked::SignalsBlocked() noexcept {
+  sigset_t all;
+  sigfillset(&all);
+  // A fault in a blocked state would bypass the consumer's own crash handler.
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS}) sigdelset(&all, fault);
+  pthread_sigmask(SIG_BLOCK, &all, &previous_);
+}
 
- private:
-  sigset_t previous_{};
-};
+SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
 
-}  // namespace
+bool SignalsBlocked::let_in() const {
+  constexpr timespec no_time{};
+  return ppoll(nullptr, 0, &no_time, &previous_) < 0;
+}
 
 std::thread start_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked inherited_by_the_thread;

@@ -3,12 +3,6 @@
 namespace dapl::shm {
 namespace {
 
-using namespace std::chrono_literals;
-
-/// How long the messages of a peer that has gone wait for receives.
-constexpr Clock::duration grace_after_disconnect = 2s;
-constexpr Clock::duration grace_after_failure = 250ms;
-
 struct End {
   End(Shared& shared, Side side) noexcept
       : control(shared.control[static_cast<std::size_t>(side)]),
@@ -53,10 +47,9 @@ bool Channel::withdraw(Clock::duration patience) noexcept {
   return link_.peer.revoke(patience);
 }
 
-Clock::duration Channel::peer_closed() noexcept {
+void Channel::peer_closed() noexcept {
   health_ = Health::peer_closed;
   responder_.peer_gone();
-  return link_.peer.farewell() == Farewell::orderly ? grace_after_disconnect : grace_after_failure;
 }
 
 bool Channel::wind_up() noexcept {

@@ -57,8 +57,11 @@ class Channel : public boost::intrusive::list_base_hook<
   void receive_available() noexcept { responder_.receive_available(); }
 
   /// The socket has closed. The connection ends once what the peer sent has been delivered, or at
-  /// give_up(). Returns how long that may wait for a receive.
-  Clock::duration peer_closed() noexcept;
+  /// give_up().
+  void peer_closed() noexcept;
+  bool peer_left_in_order() const noexcept {
+    return health_ == Health::peer_closed && link_.peer.farewell() == Farewell::orderly;
+  }
   void give_up() noexcept;
 
   /// If this process now exits, that counts as a disconnect.

@@ -13,6 +13,9 @@ using namespace std::chrono_literals;
 using Step = Greeting::Step;
 
 constexpr Clock::duration redial_delay = 10ms;
+/// How long the messages of a peer that has gone wait for a receive.
+constexpr Clock::duration grace_after_disconnect = 2s;
+constexpr Clock::duration grace_after_failure = 250ms;
 constexpr std::string_view requester_left = "the requester gave up before the connection was made";
 constexpr std::string_view request_dropped =
     "the listener dropped the request: it has closed, or its backlog is full";
@@ -85,7 +88,15 @@ void Connection::accept(dapl::Request& request, Bytes private_data) {
   side_ = Side::acceptor;
   socket_ = std::move(caller.socket);
   peer_ = caller.peer;
-  if (failure != 0) abandon(Outcome::broken, requester_left);
+  if (failure != 0) return abandon(Outcome::broken, requester_left);
+  timer_.start(max_silence);
+}
+
+void Connection::resume() noexcept {
+  channel_->receive_available();
+  scheduler_.attend(*channel_);
+  // A consumer that is still taking messages gets them all, however slow it is.
+  if (channel_->peer_left_in_order()) timer_.start(grace_after_disconnect);
 }
 
 void Connection::on_readable() noexcept {
@@ -104,6 +115,11 @@ void Connection::on_timer() noexcept {
     }
     return channel_->give_up();
   }
+  if (side_ == Side::acceptor) {
+    on_readable();  // The silence may have been this process's own, if it was stopped.
+    if (!channel_) abandon(Outcome::timed_out, "the requester did not confirm the connection");
+    return;
+  }
   try {
     dial();
   } catch (const std::exception& error) {
@@ -115,7 +131,8 @@ void Connection::hear_doorbell() noexcept {
   Packet packet;
   if (socket_.receive(packet) == Socket::Received::closed) {
     watch_.stop();
-    timer_.start(channel_->peer_closed());
+    channel_->peer_closed();
+    timer_.start(channel_->peer_left_in_order() ? grace_after_disconnect : grace_after_failure);
   }
   scheduler_.wake(*channel_);
 }
@@ -157,6 +174,7 @@ void Connection::hear_greeting() {
 }
 
 void Connection::establish(Bytes private_data) noexcept {
+  timer_.stop();
   channel_.emplace(Channel::Setup{host_, transport_.keys(), requester(), reads_in_ != 0, socket_,
                                   transport_.copies_directly() ? peer_ : 0, *shared_, side_});
   scheduler_.wake(*channel_);

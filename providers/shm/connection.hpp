@@ -22,13 +22,12 @@ class Connection final : public soft::Connection {
   }
   void post_receive(const Work& /*work*/) noexcept override { receive_available(); }
   void receive_available() noexcept override {
-    if (!channel_ || !channel_->lacks_receive()) return;
-    channel_->receive_available();
-    scheduler_.attend(*channel_);
+    if (channel_ && channel_->lacks_receive()) resume();
   }
 
  private:
   void dial();
+  void resume() noexcept;
   void on_readable() noexcept;
   void on_timer() noexcept;
   void hear_doorbell() noexcept;

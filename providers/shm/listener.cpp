@@ -9,7 +9,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t max_silent_callers = 128;
-constexpr Clock::duration max_silence = 10s;
 constexpr Clock::duration pause_when_starved = 50ms;
 constexpr int accepts_per_turn = 16;
 
@@ -20,10 +19,8 @@ Listener::Caller::Caller(Listener& listener, Socket accepted, pid_t process)
       peer(process),
       watch(listener.adapter_.reactor(),
             [&listener, this](std::uint32_t) { listener.hear(*this); }),
-      timer(listener.adapter_.reactor(), [&listener, this] {
-        listener.note_refusal("the peer sent no request in time");
-        listener.dismiss(*this);
-      }) {
+      timer(listener.adapter_.reactor(),
+            [&listener, this] { listener.hear_last(*this, "the peer sent no request in time"); }) {
   watch.start(socket.get(), EPOLLIN);
   timer.start(max_silence);
 }
@@ -61,8 +58,7 @@ void Listener::bind_any() {
       throw Error::from_errno(failure, DAT_RESOURCE_DEVICE, "cannot listen on any qualifier");
     }
   }
-  throw Error(dat::error(DAT_CONN_QUAL_UNAVAILABLE),
-              "every qualifier from 32768 to 65535 is in use");
+  throw Error(DAT_CONN_QUAL_IN_USE, "every qualifier from 32768 to 65535 is in use");
 }
 
 void Listener::accept_callers() {
@@ -79,8 +75,7 @@ void Listener::accept_callers() {
       continue;
     }
     if (callers_.size() == max_silent_callers) {
-      note_refusal("too many peers have connected and sent no request");
-      callers_.pop_front();
+      hear_last(callers_.front(), "too many peers have connected and sent no request");
     }
     hear(callers_.emplace_back(*this, std::move(socket), *peer));
   }
@@ -97,15 +92,22 @@ void Listener::pause(int failure) noexcept {
   dat::log(dat::Topic::error, "%s: %s", adapter_.name().c_str(), error.what());
 }
 
-void Listener::hear(Caller& caller) {
+// The silence may have been this process's own, if it was stopped.
+void Listener::hear_last(Caller& caller, const char* cause) {
+  if (hear(caller)) return;
+  note_refusal(cause);
+  dismiss(caller);
+}
+
+bool Listener::hear(Caller& caller) {
   Packet packet;
   const Socket::Received received = caller.socket.receive(packet);
-  if (received == Socket::Received::nothing) return;
+  if (received == Socket::Received::nothing) return false;
   caller.watch.stop();
   Socket socket = std::move(caller.socket);
   const pid_t peer = caller.peer;
   dismiss(caller);
-  if (received != Socket::Received::packet) return;
+  if (received != Socket::Received::packet) return true;
 
   const auto decoded = decode_greeting(packet.bytes());
   const auto* greeting = std::get_if<Greeting>(&decoded);
@@ -115,13 +117,14 @@ void Listener::hear(Caller& caller) {
     // The answer bears this end's version, so the peer can tell its user the same.
     if (fault == GreetingFault::other_version) socket.send({.step = Greeting::Step::reject});
     note_refusal(describe(fault));
-    return;
+    return true;
   }
   host_.request_arrived(std::make_unique<Request>(std::move(socket), peer),
                         {.address = Address::loopback(),
                          .private_data = greeting->private_data,
                          .reads_in = greeting->reads_in,
                          .reads_out = greeting->reads_out});
+  return true;
 }
 
 void Listener::dismiss(const Caller& caller) noexcept {

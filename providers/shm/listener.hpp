@@ -41,7 +41,9 @@ class Listener final : public dapl::Listener {
   void bind_any();
   void accept_callers();
   void pause(int failure) noexcept;
-  void hear(Caller& caller);
+  /// False if the caller is still silent. Otherwise it has been dismissed.
+  bool hear(Caller& caller);
+  void hear_last(Caller& caller, const char* cause);
   void dismiss(const Caller& caller) noexcept;
   void note_refusal(const char* cause) const noexcept;
 

@@ -28,7 +28,7 @@ class Region final : public soft::Region {
 
 /// For a sandbox that kills a process for a forbidden system call instead of failing the call.
 bool direct_copies_wanted() {
-  const char* setting = std::getenv("DAPL_SHM_DIRECT");
+  const char* setting = secure_getenv("DAPL_SHM_DIRECT");
   const std::string_view value = setting == nullptr ? "" : setting;
   if (value.empty() || value == "1") return true;
   if (value == "0") return false;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "test/core/scripted_provider.hpp"
+#include "test/support/background.hpp"
 #include "test/support/connection.hpp"
 
 namespace {
@@ -66,6 +67,20 @@ class Reports : public testing::Test {
   Buffer buffer = adapter.buffer(64);
   Listener listener = adapter.listen();
 };
+
+TEST_F(Reports, ASignalEndsAWaitThatOtherTrafficKeepsAwake) {
+  DAT_EVENT event;
+  DAT_COUNT more = 0;
+  scripted::set_busy(true);
+  Background waiter(
+      [&] { return dat_evd_wait(listener.evd, timeout_of(patience()), 1, &event, &more); });
+  eventually([&] {
+    waiter.interrupt();
+    return waiter.done();
+  });
+  scripted::set_busy(false);
+  EXPECT_EQ(DAT_GET_TYPE(waiter.result()), DAT_INTERRUPTED_CALL);
+}
 
 TEST_F(Reports, EveryEndingInEveryStateGivesOneEventAndFlushes) {
   constexpr auto not_accepted = DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR;

@@ -12,6 +12,7 @@ namespace {
 
 Stage stage;
 int cue = -1;
+std::atomic<bool> always_busy;
 std::atomic<std::packaged_task<void(const Stage&)>*> next_report;
 
 struct Request final : dapl::Request {
@@ -57,6 +58,8 @@ class Transport final : public dapl::soft::Transport {
     return result;
   }
 
+  bool poll() noexcept override { return always_busy; }
+
   std::unique_ptr<dapl::SharedQueue> create_shared_queue(dapl::Zone& /*zone*/,
                                                          std::uint32_t /*depth*/,
                                                          std::uint32_t /*segments*/) override {
@@ -91,6 +94,8 @@ void play(const std::function<void(const Stage&)>& report) {
   eventfd_write(cue, 1);
   played.wait();
 }
+
+void set_busy(bool busy) { always_busy = busy; }
 
 void ring() {
   play([](const Stage& now) {

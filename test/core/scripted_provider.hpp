@@ -24,6 +24,9 @@ struct Stage {
 /// it lets the next DAT call in.
 DAPPLE_EXPORT void play(const std::function<void(const Stage&)>& report);
 
+/// While this is on, every poll says that it got somewhere.
+DAPPLE_EXPORT void set_busy(bool busy);
+
 /// Makes a request arrive at the listener last created.
 DAPPLE_EXPORT void ring();
 

@@ -6,4 +6,5 @@ shm_test = executable(
   'process_test.cpp',
   dependencies: [gtest_dep, test_support_dep, shm_wire_dep],
 )
-test('shm', shm_test, suite: 'host', depends: plugins, timeout: 300)
+test('shm', shm_test, args: '--gtest_filter=-Patience.*', suite: 'host', depends: plugins, timeout: 300)
+test('shm-patience', shm_test, args: '--gtest_filter=Patience.*', suite: ['host', 'nosan'], depends: plugins, timeout: 300)

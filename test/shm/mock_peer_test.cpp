@@ -130,6 +130,35 @@ TEST_F(AgainstMock, AcceptFailsIfTheRequesterHasLeft) {
   next_event(endpoint.connect_evd, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
 }
 
+/// These wait for the provider's own time-outs.
+class Patience : public AgainstMock {};
+
+TEST_F(Patience, AnAcceptThatIsNeverConfirmedFails) {
+  const MockPeer mock(qualifier());
+  support::must(dat_cr_accept(support::next_request(listener.evd), endpoint.handle, 0, nullptr));
+  next_event(endpoint.connect_evd, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+}
+
+TEST_F(Patience, ASlowReceiverGetsAllThatWasSentBeforeADisconnect) {
+  constexpr int count = 8;
+  const Endpoint client = adapter.endpoint();
+  const Buffer message = adapter.buffer(8);
+  support::start_connect(client, listener.address);
+  support::accept(endpoint, listener);
+  support::await_established(client);
+  for (int sent = 0; sent < count; ++sent) {
+    client.send(message);
+    next_success(client.request_evd);
+  }
+  support::must(dat_ep_disconnect(client.handle, DAT_CLOSE_ABRUPT_FLAG));
+  for (int received = 0; received < count; ++received) {
+    support::must_be_empty(endpoint.connect_evd, std::chrono::milliseconds(500));
+    endpoint.recv(message);
+    next_success(endpoint.recv_evd);
+  }
+  EXPECT_EQ(next_ending(endpoint.connect_evd), DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
 TEST_F(AgainstMock, ACorruptCellBreaksOnlyItsConnection) {
   MockPeer mock = connected_mock();
   const Buffer in = adapter.buffer(256);
