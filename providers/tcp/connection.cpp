@@ -22,8 +22,9 @@ constexpr std::size_t max_deferred_bytes = std::size_t{48} * 1024;
 /// Enough for the end of one frame and the header of the next, with a small message between them.
 constexpr std::size_t bulk_lookahead = 256;
 
-/// How long what a departed peer sent waits for its next receive.
-constexpr auto last_call_grace = 700ms;
+/// How long what a departed peer sent waits for its next receive. Consumers sleep for a second
+/// before they post one, and wait for three to hear of a disconnect.
+constexpr auto last_call_grace = 1500ms;
 constexpr auto stall_probe_interval = 200ms;
 
 }  // namespace
@@ -213,6 +214,7 @@ bool Connection::check_delivery() noexcept {
 }
 
 void Connection::end_of_input(int error) noexcept {
+  if (phase_ == Phase::awaiting_reply) return fail_connect(error);
   if (outbound_.terminated()) return end(Outcome::broken, {});
   // A failed write uses up the socket's error. EPIPE means that a FIN came before the reset.
   if (error == 0) error = write_error_;

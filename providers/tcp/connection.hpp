@@ -70,6 +70,7 @@ class Connection final : public soft::Connection, public SendingHook, public Def
   void take_reply(const Greeting& reply, std::size_t size) noexcept;
   void fail_connect(int error) noexcept;
   void start_stream(const Terms& terms, Ready awaited) noexcept;
+  void watch_peers_host() noexcept;
   void establish(Phase phase, Bytes private_data) noexcept;
   void on_handshake_timer() noexcept;
 

@@ -81,6 +81,7 @@ void Connection::write_request() noexcept {
   if (!wants_to_write_) {
     unwritten_request_ = std::vector<std::byte>();
     phase_ = Phase::awaiting_reply;
+    watch_peers_host();
   }
   update_watch();
 }
@@ -149,6 +150,7 @@ void Connection::accept(dapl::Request& request, Bytes private_data) {
   if (gone || socket_.write(bytes).count != bytes.size()) {
     return end(Outcome::broken, "the requester gave up before the accept");
   }
+  watch_peers_host();
   start_stream(terms, terms.ready);
   if (terms.ready == Ready::none) {
     handshake_timer_.start(first_word_wait);
@@ -165,12 +167,16 @@ void Connection::start_stream(const Terms& terms, Ready awaited) noexcept {
   inbound_.start(terms.crc, awaited);
 }
 
+// From the greeting on, since a connect may wait for its answer without a time-out.
+void Connection::watch_peers_host() noexcept {
+  // Within one host no link can fail, and the kernel reports a death itself.
+  if (peer_.is_loopback() || peer_.same_host(transport_.address())) return;
+  socket_.keep_alive(transport_.settings().peer_timeout);
+  transport_.watch_delivery(*this);
+}
+
 void Connection::establish(Phase phase, Bytes private_data) noexcept {
   phase_ = phase;
-  // Within one host no link can fail, and the kernel reports a death itself.
-  if (!peer_.is_loopback() && !peer_.same_host(transport_.address())) {
-    socket_.keep_alive(transport_.settings().peer_timeout);
-  }
   host_.established(local_port_, private_data);
 }
 

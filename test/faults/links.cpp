@@ -45,6 +45,18 @@ class Link : public testing::Test {
     return session;
   }
 
+  /// A connect with no time-out, whose request a consumer on the far host has and never answers.
+  Endpoint connect_without_answer() {
+    Listener listener = [this] {
+      const NetworkNamespace::Visit visit(hosts_->far);
+      return far_adapter_.emplace(adapter_name).listen();
+    }();
+    const Endpoint endpoint = adapter_->endpoint();
+    start_connect(endpoint, listener.address, {}, Duration(DAT_TIMEOUT_INFINITE));
+    next_request(listener.evd);
+    return endpoint;
+  }
+
   void set_far_link(const char* state) const {
     hosts_->far.run({"ip", "link", "set", "link0", state});
   }
@@ -64,7 +76,7 @@ class Link : public testing::Test {
   std::optional<Child> peer_;
   Address peer_address_;
   std::optional<NetworkNamespace::Visit> visit_;
-  std::optional<Adapter> adapter_;
+  std::optional<Adapter> adapter_, far_adapter_;
   std::optional<Node> node_;
 };
 
@@ -72,11 +84,13 @@ TEST_F(Link, CutDuringWritesEndsEveryConnection) {
   const auto idle = establish({});
   const auto busy = establish(Script::endless());
   node_->run_until([&] { return busy->requests.completed > 50; });
+  const Endpoint unanswered = connect_without_answer();
   set_far_link("down");
   node_->run_until([&] { return node_->open_sessions() == 0; });
   EXPECT_EQ(busy->end, DAT_CONNECTION_EVENT_BROKEN);
   EXPECT_GT(busy->requests.failed, 0U);
   EXPECT_EQ(idle->end, DAT_CONNECTION_EVENT_BROKEN);
+  next_event(unanswered.connect_evd, DAT_CONNECTION_EVENT_UNREACHABLE);
 
   set_far_link("up");
   hosts_->near.run({"ip", "neighbour", "flush", "all"});

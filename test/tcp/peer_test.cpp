@@ -222,7 +222,7 @@ TEST_F(Peer, MessagesSentBeforeACloseWaitForTheirReceives) {
   const auto early = support::event_within(bystander.endpoint.connect_evd, 100ms);
   bystander.endpoint.recv(spare);
   bystander.endpoint.recv(spare);
-  if (std::chrono::steady_clock::now() - closed > 600ms) GTEST_SKIP() << "the machine stalled";
+  if (std::chrono::steady_clock::now() - closed > 1400ms) GTEST_SKIP() << "the machine stalled";
   ASSERT_FALSE(early);
   next_success(bystander.endpoint.recv_evd);
   next_success(bystander.endpoint.recv_evd);
@@ -232,6 +232,7 @@ TEST_F(Peer, MessagesSentBeforeACloseWaitForTheirReceives) {
 TEST_F(Peer, AStalledConnectionNoticesEveryKindOfEnd) {
   MockedEndpoint closed(adapter);
   closed.peer.send(send_frame());
+  const auto start = std::chrono::steady_clock::now();
   closed.peer.close();
 
   MockedEndpoint reset(adapter);
@@ -251,6 +252,7 @@ TEST_F(Peer, AStalledConnectionNoticesEveryKindOfEnd) {
   choked.peer.close();
 
   next_event(closed.endpoint.connect_evd, DAT_CONNECTION_EVENT_DISCONNECTED);
+  EXPECT_GE(std::chrono::steady_clock::now() - start, 1500ms) << "the message did not wait";
   next_event(reset.endpoint.connect_evd, DAT_CONNECTION_EVENT_BROKEN);
   next_event(terminated.endpoint.connect_evd, DAT_CONNECTION_EVENT_BROKEN);
   next_event(choked.endpoint.connect_evd, DAT_CONNECTION_EVENT_BROKEN);
