@@ -55,6 +55,10 @@ Adapter::~Adapter() {
   // Before the join, since an agent may itself be in a wait.
   progress_.stop();
   dispatcher_.join();
+  // Every handle is stale and both threads are gone, so the list holds still while an agent runs.
+  for (Object& cno : inventory_[DAT_HANDLE_TYPE_CNO].objects) {
+    static_cast<Cno&>(cno).dismiss_agent();
+  }
   async_evd_ = nullptr;
   relay_.evd = DAT_EVD_OUT_OF_SCOPE;
   inventory_.destroy_all();

@@ -26,6 +26,13 @@ DAT_COUNT for_all_endpoints(int each, int endpoints) {
                                                        std::numeric_limits<DAT_COUNT>::max()));
 }
 
+DAT_COMPLETION_FLAGS completion_flags(const Capabilities& can) {
+  unsigned flags = DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG |
+                   DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_EVD_THRESHOLD_FLAG;
+  if (can.solicited_waits) flags |= DAT_COMPLETION_SOLICITED_WAIT_FLAG;
+  return static_cast<DAT_COMPLETION_FLAGS>(flags);
+}
+
 }  // namespace
 
 std::vector<DAT_NAMED_ATTR> name_attributes(Capabilities& capabilities) {
@@ -110,10 +117,7 @@ void fill(DAT_PROVIDER_ATTR& attributes, Adapter& adapter) noexcept {
       .iov_ownership_on_return = DAT_IOV_CONSUMER,
       .dat_qos_supported = static_cast<DAT_QOS>(DAT_QOS_HIGH_THROUGHPUT | DAT_QOS_LOW_LATENCY |
                                                 DAT_QOS_ECONOMY | DAT_QOS_PREMIUM),
-      .completion_flags_supported = static_cast<DAT_COMPLETION_FLAGS>(
-          DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_SOLICITED_WAIT_FLAG |
-          DAT_COMPLETION_UNSIGNALLED_FLAG | DAT_COMPLETION_BARRIER_FENCE_FLAG |
-          DAT_COMPLETION_EVD_THRESHOLD_FLAG),
+      .completion_flags_supported = completion_flags(can),
       .is_thread_safe = entry.is_thread_safe,
       .max_private_data_size = can.max_connect_data,
       .ep_creator = DAT_PSP_CREATES_EP_IFASKED,
@@ -128,7 +132,8 @@ void fill(DAT_PROVIDER_ATTR& attributes, Adapter& adapter) noexcept {
       .srq_supported = boolean(can.shared_queues),
       // One hexadecimal digit for each: the low, soft and hard watermarks, then the two counts.
       .srq_watermarks_supported = can.shared_queues ? 0x111 : 0,
-      .srq_ep_pz_difference_supported = boolean(can.shared_queues),
+      .srq_ep_pz_difference_supported =
+          boolean(can.shared_queues && can.shared_queues_across_zones),
       .srq_info_supported = can.shared_queues ? 0x11 : 0,
       .ep_recv_info_supported = 0x11,
       .rmr_scope_supported = can.endpoint_windows ? DAT_RMR_SCOPE_ANY : DAT_RMR_SCOPE_PZ,

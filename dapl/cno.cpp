@@ -25,7 +25,12 @@ void Cno::set_agent(DAT_OS_WAIT_PROXY_AGENT agent) {
   agent_ = agent;
 }
 
-DAT_OS_WAIT_PROXY_AGENT Cno::take_agent() noexcept { return std::exchange(agent_, {}); }
+void Cno::dismiss_agent() noexcept {
+  const DAT_OS_WAIT_PROXY_AGENT agent = std::exchange(agent_, {});
+  if (agent.proxy_agent_func == nullptr) return;
+  const Unlocked unlocked(adapter().lock());
+  agent.proxy_agent_func(agent.instance_data, DAT_HANDLE_NULL);
+}
 
 void Cno::trigger(DAT_EVD_HANDLE evd) noexcept {
   last_evd_ = evd;
@@ -71,7 +76,7 @@ void Cno::release_waiters() noexcept {
 }
 
 void Cno::dispatch(Dispatcher& dispatcher) {
-  const DAT_OS_WAIT_PROXY_AGENT agent = take_agent();
+  const DAT_OS_WAIT_PROXY_AGENT agent = std::exchange(agent_, {});
   if (agent.proxy_agent_func == nullptr) return;
   dispatcher.call([&agent, evd = last_evd_] { agent.proxy_agent_func(agent.instance_data, evd); });
 }

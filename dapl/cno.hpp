@@ -26,8 +26,8 @@ class Cno final : public Object, public Caller {
 
   /// The agent is called for the next trigger only.
   void set_agent(DAT_OS_WAIT_PROXY_AGENT agent);
-  /// The agent that has yet to be called, if any; it is then the caller's to call.
-  DAT_OS_WAIT_PROXY_AGENT take_agent() noexcept;
+  /// The IA is closing: calls an agent that is still armed with a null EVD, and the lock released.
+  void dismiss_agent() noexcept;
 
   /// With no waiter it is remembered until it is consumed; further triggers merge into it.
   void trigger(DAT_EVD_HANDLE evd) noexcept;

@@ -52,7 +52,8 @@ DAT_EP_PARAM Endpoint::parameters() noexcept {
           .pz_handle = handle_of(links_.pz.get()),
           .recv_evd_handle = handle_of(links_.receive_evd.get()),
           .request_evd_handle = handle_of(links_.request_evd.get()),
-          .connect_evd_handle = handle_of(links_.connect_evd.get()),
+          .connect_evd_handle =
+              links_.connect_evd ? links_.connect_evd->handle() : links_.foreign_connect_evd,
           .srq_handle = handle_of(links_.srq.get()),
           .ep_attr = attributes_.get()};
 }
@@ -137,7 +138,7 @@ void Endpoint::modify(const EndpointLinks& links, const EndpointAttributes& attr
 
   for (; !receives_.empty(); receives_.pop()) {
     const Work& work = receives_.front();
-    if (same_pz || work.segment_count == 0) {
+    if (same_pz || adapter().keys().lies_in(work, links_.pz.get())) {
       receives.spare() = work;
       receives.push();
     } else {

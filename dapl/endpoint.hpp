@@ -28,6 +28,8 @@ struct EndpointLinks {
   Ref<Evd> request_evd;
   Ref<Evd> connect_evd;
   Ref<Srq> srq;
+  /// In place of `connect_evd`: one of another IA, which is only reported back, and never fed.
+  DAT_EVD_HANDLE foreign_connect_evd = DAT_HANDLE_NULL;
 };
 
 class Endpoint final : public Object, public ConnectionHost, public Unsettled, public Starved {
@@ -45,6 +47,7 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   const Address& remote_address() const noexcept { return remote_address_; }
   Qualifier remote_qualifier() const noexcept { return remote_qualifier_; }
   const PrivateData& private_data() const noexcept { return private_data_; }
+  std::size_t queue_bytes() const noexcept { return requests_.bytes() + receives_.bytes(); }
   /// Why its connection failed; empty if it has not.
   const std::string& failure() const noexcept { return failure_; }
 
@@ -105,8 +108,8 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
     if (connection_) connection_->post_receive(work);
   }
 
-  /// `work` has everything but its segments and flags. `remote_length` is that of an RDMA target.
-  DAT_RETURN post_request(Work work, Scatter scatter, std::uint32_t flags,
+  /// `wanted` has everything but its segments and flags. `remote_length` is that of an RDMA target.
+  DAT_RETURN post_request(const Work& wanted, Scatter scatter, std::uint32_t flags,
                           DAT_RETURN_SUBTYPE flags_argument, std::uint32_t remote_length = 0);
   DAT_RETURN post_receive(Scatter scatter, DAT_DTO_COOKIE cookie, std::uint32_t flags);
 

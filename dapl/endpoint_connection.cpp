@@ -4,6 +4,7 @@
 
 #include "dapl/endpoint.hpp"
 #include "dapl/extension_events.hpp"
+#include "dapl/failure.hpp"
 
 namespace dapl {
 namespace {
@@ -51,7 +52,7 @@ DAT_RETURN Endpoint::check_ready(Input input) const noexcept {
   if (!links_.connect_evd) {
     return dat::fail(
         dat::invalid_handle(active ? DAT_INVALID_HANDLE_EVD_CONN : DAT_INVALID_HANDLE_EP),
-        "%s: the endpoint has no connection EVD; give it one with dat_ep_modify",
+        "%s: the endpoint has no connection EVD of its own IA; give it one with dat_ep_modify",
         adapter().label());
   }
   if (!links_.pz) {
@@ -155,8 +156,8 @@ void Endpoint::attempt_timer_expired() noexcept {
           {remote_address_, remote_qualifier_, attempt_->private_data, attempt_->deadline});
     });
     if (attempt_) attempt_->timer.start(attempt_->deadline);
-  } catch (const std::exception& failure) {
-    ended(Outcome::broken, failure.what());
+  } catch (...) {
+    ended(Outcome::broken, current_error(&adapter()).what());
   }
 }
 

@@ -7,14 +7,6 @@
 namespace dapl {
 namespace {
 
-bool is_atomic(Operation operation) {
-  return operation == Operation::fetch_add || operation == Operation::compare_swap;
-}
-bool fetches(Operation operation) { return operation == Operation::read || is_atomic(operation); }
-bool is_write(Operation operation) {
-  return operation == Operation::write || operation == Operation::write_immediate;
-}
-
 std::uint32_t flags_for(Operation operation) {
   constexpr std::uint32_t request = DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG |
                                     DAT_COMPLETION_BARRIER_FENCE_FLAG;
@@ -116,9 +108,9 @@ DAT_RETURN Endpoint::fit_length(Operation operation, KeySpace::Resolved& resolve
   return DAT_SUCCESS;
 }
 
-DAT_RETURN Endpoint::post_request(Work work, Scatter scatter, std::uint32_t flags,
+DAT_RETURN Endpoint::post_request(const Work& wanted, Scatter scatter, std::uint32_t flags,
                                   DAT_RETURN_SUBTYPE flags_argument, std::uint32_t remote_length) {
-  const Operation operation = work.operation;
+  const Operation operation = wanted.operation;
   if (const DAT_RETURN refusal = check_flags(operation, flags, flags_argument)) return refusal;
   if (const DAT_RETURN refusal = check_service(operation)) return refusal;
   if (const DAT_RETURN refusal = check(Input::post_request)) return refusal;
@@ -142,6 +134,7 @@ DAT_RETURN Endpoint::post_request(Work work, Scatter scatter, std::uint32_t flag
   }
   if (const DAT_RETURN refusal = check_request_room()) return refusal;
 
+  Work work = wanted;
   work.flags = static_cast<std::uint8_t>(flags);
   keys.store(resolved, work);
   try {

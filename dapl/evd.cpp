@@ -32,6 +32,12 @@ bool is_connection_event(const DAT_EVENT& event) {
           number <= event_number(DAT_IB_UD_CONNECTION_ERROR_EVENT));
 }
 
+/// Watermarks borrow the remaining number, and are no failures.
+bool is_async_error(const DAT_EVENT& event) {
+  return event.event_number >= DAT_ASYNC_ERROR_EVD_OVERFLOW &&
+         event.event_number < DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR;
+}
+
 bool is_good_news(const DAT_EVENT& event) {
   return event.event_number == DAT_CONNECTION_EVENT_ESTABLISHED ||
          event.event_number == DAT_CONNECTION_EVENT_DISCONNECTED ||
@@ -168,6 +174,13 @@ void Evd::finish_taking(const QueuedEvent& queued, DAT_EVENT& event) noexcept {
       data.private_data_size = 0;
     }
     if (!is_good_news(event)) explain(endpoint, dat::name_of(event.event_number));
+  } else if (event.event_number == DAT_RMR_BIND_COMPLETION_EVENT) {
+    const Status status = event.event_data.rmr_completion_event_data.status;
+    if (status != DAT_DTO_SUCCESS) explain(nullptr, dat::name_of(status));
+  } else if (is_async_error(event)) {
+    const auto* endpoint =
+        adapter().find<Endpoint>(event.event_data.asynch_error_event_data.dat_handle);
+    explain(endpoint, dat::name_of(event.event_number));
   }
 }
 

@@ -34,6 +34,7 @@ class Evd final : public Object, public Caller {
 
   bool takes(std::uint32_t flags) const noexcept { return (flags_ & flags) != 0; }
   DAT_COUNT length() const noexcept { return length_; }
+  std::size_t queue_bytes() const noexcept { return ring_.bytes(); }
   DAT_EVD_PARAM parameters() const noexcept;
   const Counters& counters() const noexcept { return counters_; }
 

@@ -3,6 +3,7 @@
 #include <dat2/udat.h>
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <new>
@@ -23,6 +24,7 @@ class EventRing {
       : slots_(new QueuedEvent[std::bit_ceil(capacity)]), mask_(std::bit_ceil(capacity) - 1) {}
 
   std::uint32_t size() const noexcept { return size_; }
+  std::size_t bytes() const noexcept { return (std::size_t{mask_} + 1) * sizeof(QueuedEvent); }
   bool empty() const noexcept { return size_ == 0; }
   bool full() const noexcept { return size_ > mask_; }
 

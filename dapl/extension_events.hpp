@@ -1,9 +1,8 @@
 // Filling in the events of the IB extension.
 #pragma once
 
-#include <dat2/udat.h>
-// The extension's header needs udat.h first.
 #include <dat2/dat_ib_extensions.h>
+#include <dat2/udat.h>
 
 #include <cstring>
 

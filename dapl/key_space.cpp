@@ -35,7 +35,7 @@ DAT_RETURN KeySpace::resolve(const char* label, Scatter scatter, DAT_COUNT limit
         dat::error(DAT_PRIVILEGES_VIOLATION, sink ? DAT_PRIVILEGES_WRITE : DAT_PRIVILEGES_READ);
     const Extent* extent = extents_.find(triplet.lmr_context);
     if (extent == nullptr) return refuse(unprivileged, "no LMR of this IA has that key");
-    if (extent->pz != nullptr && extent->pz != pz) {
+    if (!extent->serves(pz)) {
       return refuse(
           dat::error(DAT_PROTECTION_VIOLATION, sink ? DAT_PROTECTION_WRITE : DAT_PROTECTION_READ),
           "its LMR is in another PZ");
@@ -51,6 +51,13 @@ DAT_RETURN KeySpace::resolve(const char* label, Scatter scatter, DAT_COUNT limit
     resolved.length += triplet.segment_length;
   }
   return DAT_SUCCESS;
+}
+
+bool KeySpace::lies_in(const Work& work, const Pz* pz) const noexcept {
+  return std::ranges::all_of(work.segments(), [&](const Segment& segment) {
+    const Extent* extent = extents_.find(segment.key);
+    return extent != nullptr && extent->serves(pz);
+  });
 }
 
 void KeySpace::Resolved::truncate(std::uint64_t new_length) noexcept {

@@ -29,6 +29,7 @@ struct Extent {
   bool writable;
   Lmr* lmr;
 
+  bool serves(const Pz* zone) const noexcept { return pz == nullptr || pz == zone; }
   bool contains(std::uint64_t address, std::uint64_t count) const noexcept {
     const std::uint64_t offset = address - start;
     return offset <= length && count <= length - offset;
@@ -78,6 +79,9 @@ class KeySpace {
   /// Errors are numbered as for dat_ep_post_send. `limit_name` is the attribute that set the limit.
   DAT_RETURN resolve(const char* label, Scatter scatter, DAT_COUNT limit, const char* limit_name,
                      const Pz* pz, Direction direction, Resolved& resolved) const noexcept;
+
+  /// Whether every segment of posted work has a key that `pz` may use.
+  bool lies_in(const Work& work, const Pz* pz) const noexcept;
 
   /// Gives `work` its segments and length. Allocates only when more are in flight than ever before.
   void store(const Resolved& resolved, Work& work);

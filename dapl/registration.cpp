@@ -50,7 +50,12 @@ void Binding::create_window(Region& parent, Pz& pz, Connection* only_for) {
   auto window = adapter_.transport().create_window(
       parent, {&pz.zone(), range_.address, range_.length, range_.rights(), range_.zero_based},
       only_for);
-  enter(adapter_.keys().bindings(), window->remote_key(), *this);
+  KeyTable<Binding>& bindings = adapter_.keys().bindings();
+  // A card hands out the key of a window again once that window's connection has ended.
+  const Binding* former = bindings.find(window->remote_key());
+  if (former != nullptr && former->confined_) bindings.erase(window->remote_key());
+  enter(bindings, window->remote_key(), *this);
+  confined_ = only_for != nullptr;
   window_ = std::move(window);
 }
 
@@ -73,7 +78,10 @@ void Binding::register_memory(Lmr& lmr, Connection* only_for) {
 }
 
 void Binding::revoke() noexcept {
-  if (window_) adapter_.keys().bindings().erase(window_->remote_key());
+  KeyTable<Binding>& bindings = adapter_.keys().bindings();
+  if (window_ && bindings.find(window_->remote_key()) == this) {
+    bindings.erase(window_->remote_key());
+  }
   window_.reset();
   registration_.reset();
   lmr_ = nullptr;

@@ -77,6 +77,8 @@ class Binding final : public Unsettled {
   Ref<Object> lmr_;
   std::optional<Registration> registration_;
   std::unique_ptr<Region> window_;
+  /// Whether the window serves only one connection.
+  bool confined_ = false;
 };
 
 /// What a posted bind, fast registration or invalidation does when it completes.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dapl/failure.hpp"
+
 namespace dapl {
 namespace {
 
@@ -140,8 +142,8 @@ void ServicePoint::request_arrived(std::unique_ptr<Request> request,
   if (const char* cause = obstacle()) return drop(cause);
   try {
     deliver(request, info);
-  } catch (const std::exception& failure) {
-    drop(failure.what());
+  } catch (...) {
+    drop(current_error(&adapter()).what());
   }
 }
 

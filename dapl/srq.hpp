@@ -32,6 +32,7 @@ class Srq final : public Object {
   SharedQueue* device_queue() const noexcept { return device_queue_.get(); }
   DAT_COUNT depth() const noexcept { return depth_; }
   DAT_COUNT segments() const noexcept { return segments_; }
+  std::size_t queue_bytes() const noexcept { return slots_.capacity() * sizeof(Work); }
   DAT_SRQ_PARAM parameters() const noexcept;
 
   DAT_RETURN post(Scatter scatter, DAT_DTO_COOKIE cookie);

@@ -13,6 +13,10 @@ DAT_RETURN stale(DAT_HANDLE_TYPE type) noexcept {
                    name_of(type));
 }
 
+DAT_RETURN stale_object() noexcept {
+  return bad_handle(DAT_INVALID_HANDLE1, "that of a live object");
+}
+
 DAT_RETURN bad_argument(DAT_RETURN_SUBTYPE argument, const char* fault) noexcept {
   return dat::fail(dat::invalid_parameter(argument), "argument %d: %s",
                    argument - DAT_INVALID_ARG1 + 1, fault);
@@ -29,6 +33,11 @@ DAT_RETURN in_use(const Object& object, DAT_RETURN_SUBTYPE subtype, const char* 
 
 DAT_RETURN not_supported(const Adapter& adapter, const char* what) noexcept {
   return dat::fail(dat::not_supported(), "%s does not support %s", adapter.label(), what);
+}
+
+DAT_RETURN check_close_flags(DAT_CLOSE_FLAGS flags) noexcept {
+  if (flags == DAT_CLOSE_ABRUPT_FLAG || flags == DAT_CLOSE_GRACEFUL_FLAG) return DAT_SUCCESS;
+  return bad_argument(DAT_INVALID_ARG2, "the close flags are neither abrupt nor graceful");
 }
 
 DAT_RETURN check_protocol(const Adapter& adapter, const DAT_COMM& comm) noexcept {

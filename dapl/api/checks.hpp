@@ -26,10 +26,16 @@ DAT_RETURN stale() noexcept {
   return stale(T::handle_type);
 }
 
+/// For a call that takes a handle of any type.
+[[gnu::cold]] DAT_RETURN stale_object() noexcept;
+
 /// The subtype of the argument that follows.
 constexpr DAT_RETURN_SUBTYPE next(DAT_RETURN_SUBTYPE argument) {
   return static_cast<DAT_RETURN_SUBTYPE>(argument + 1);
 }
+
+/// They are the second argument wherever they occur.
+DAT_RETURN check_close_flags(DAT_CLOSE_FLAGS flags) noexcept;
 
 /// The "common" calls speak one protocol: TCP, in the family of the IA's address.
 DAT_RETURN check_protocol(const Adapter& adapter, const DAT_COMM& comm) noexcept;

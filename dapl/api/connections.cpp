@@ -68,9 +68,7 @@ DAT_RETURN ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR given, DAT
 DAT_RETURN ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags) {
   const Locked<Endpoint> endpoint(handle);
   if (!endpoint) return stale<Endpoint>();
-  if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG) {
-    return bad_argument(DAT_INVALID_ARG2, "the close flags are neither abrupt nor graceful");
-  }
+  if (const DAT_RETURN refusal = check_close_flags(flags)) return refusal;
   return endpoint->apply(flags == DAT_CLOSE_GRACEFUL_FLAG ? Input::drain : Input::abort);
 }
 

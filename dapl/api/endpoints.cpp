@@ -39,12 +39,33 @@ EndpointLinks links_for(Adapter& adapter, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE recei
   return {zone, receives, requests, connections};
 }
 
+/// Null unless the handle is a live connection EVD. No lock may be held, since it may be any IA's.
+const Provider* provider_of_connection_evd(DAT_EVD_HANDLE handle) {
+  const Locked<Evd> evd(handle);
+  return evd && evd->takes(DAT_EVD_CONNECTION_FLAG) ? &evd->adapter().provider() : nullptr;
+}
+
+DAT_RETURN check_srq_zone(const Adapter& adapter, const EndpointLinks& links,
+                          DAT_RETURN_SUBTYPE argument) {
+  if (!links.srq || !links.pz || links.pz.get() == &links.srq->pz() ||
+      adapter.capabilities().shared_queues_across_zones) {
+    return DAT_SUCCESS;
+  }
+  return bad_argument(argument, "the device needs an endpoint to be in the PZ of its SRQ");
+}
+
 DAT_RETURN ep_create(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE receive_evd,
                      DAT_EVD_HANDLE request_evd, DAT_EVD_HANDLE connect_evd,
                      const DAT_EP_ATTR* wanted, DAT_EP_HANDLE* result) {
+  const Provider* const evds_provider = provider_of_connection_evd(connect_evd);
   const Locked<Adapter> adapter(handle);
   if (!adapter) return stale<Adapter>();
-  const EndpointLinks links = links_for(*adapter, pz, receive_evd, request_evd, connect_evd);
+  // dapltest gives the endpoints of all its IAs one connection EVD, and never connects them.
+  const bool foreign =
+      evds_provider == &adapter->provider() && adapter->find<Evd>(connect_evd) == nullptr;
+  EndpointLinks links =
+      links_for(*adapter, pz, receive_evd, request_evd, foreign ? DAT_HANDLE_NULL : connect_evd);
+  if (foreign) links.foreign_connect_evd = connect_evd;
   const Capabilities& limits = adapter->capabilities();
   const auto attributes =
       wanted != nullptr
@@ -64,6 +85,7 @@ DAT_RETURN ep_create_with_srq(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz, DAT_EVD_HA
   EndpointLinks links = links_for(*adapter, pz, receive_evd, request_evd, connect_evd);
   links.srq = adapter->find<Srq>(srq);
   if (!links.srq) return stale<Srq>();
+  if (const DAT_RETURN refusal = check_srq_zone(*adapter, links, DAT_INVALID_ARG2)) return refusal;
   if (wanted == nullptr)
     return bad_argument(DAT_INVALID_ARG7, "an EP with an SRQ needs attributes");
   DAT_EP_ATTR values = *wanted;
@@ -73,6 +95,28 @@ DAT_RETURN ep_create_with_srq(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz, DAT_EVD_HA
   if (result == nullptr) return null_result(DAT_INVALID_ARG8);
   *result = adapter->create<Endpoint>(links, attributes).handle();
   return DAT_SUCCESS;
+}
+
+/// Throws Error. These handles are fields of the third argument, so a bad one is a bad parameter.
+EndpointLinks changed_links(Endpoint& endpoint, DAT_EP_PARAM_MASK mask,
+                            const DAT_EP_PARAM& changes) try {
+  const DAT_EP_PARAM now = endpoint.parameters();
+  const auto pick = [&](DAT_EP_PARAM_MASK bit, DAT_HANDLE DAT_EP_PARAM::*field) {
+    return ((mask & bit) != 0 ? changes : now).*field;
+  };
+  DAT_EVD_HANDLE connect_evd =
+      pick(DAT_EP_FIELD_CONNECT_EVD_HANDLE, &DAT_EP_PARAM::connect_evd_handle);
+  const bool foreign = connect_evd == endpoint.links().foreign_connect_evd;
+  EndpointLinks links =
+      links_for(endpoint.adapter(), pick(DAT_EP_FIELD_PZ_HANDLE, &DAT_EP_PARAM::pz_handle),
+                pick(DAT_EP_FIELD_RECV_EVD_HANDLE, &DAT_EP_PARAM::recv_evd_handle),
+                pick(DAT_EP_FIELD_REQUEST_EVD_HANDLE, &DAT_EP_PARAM::request_evd_handle),
+                foreign ? DAT_HANDLE_NULL : connect_evd);
+  if (foreign) links.foreign_connect_evd = connect_evd;
+  links.srq = endpoint.links().srq;
+  return links;
+} catch (const Error& error) {
+  throw Error(dat::invalid_parameter(DAT_INVALID_ARG3), "%s", error.what());
 }
 
 DAT_RETURN ep_modify(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM* changes) {
@@ -109,16 +153,8 @@ DAT_RETURN ep_modify(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, const DAT_EP_
     if (const DAT_RETURN refusal = endpoint->check(Input::modify_specific)) return refusal;
   }
 
-  const DAT_EP_PARAM now = endpoint->parameters();
-  const auto pick = [&](DAT_EP_PARAM_MASK bit, DAT_HANDLE DAT_EP_PARAM::*field) {
-    return (asks(bit) ? *changes : now).*field;
-  };
-  EndpointLinks links =
-      links_for(adapter, pick(DAT_EP_FIELD_PZ_HANDLE, &DAT_EP_PARAM::pz_handle),
-                pick(DAT_EP_FIELD_RECV_EVD_HANDLE, &DAT_EP_PARAM::recv_evd_handle),
-                pick(DAT_EP_FIELD_REQUEST_EVD_HANDLE, &DAT_EP_PARAM::request_evd_handle),
-                pick(DAT_EP_FIELD_CONNECT_EVD_HANDLE, &DAT_EP_PARAM::connect_evd_handle));
-  links.srq = endpoint->links().srq;
+  const EndpointLinks links = changed_links(*endpoint, mask, *changes);
+  if (const DAT_RETURN refusal = check_srq_zone(adapter, links, DAT_INVALID_ARG3)) return refusal;
   endpoint->modify(links, attributes);
   return DAT_SUCCESS;
 }

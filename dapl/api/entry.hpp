@@ -7,22 +7,25 @@
 
 namespace dapl::api {
 
-/// The code for the exception in flight, which becomes the thread's last failure.
-[[gnu::cold]] DAT_RETURN report_exception() noexcept;
+/// The code for the exception in flight, which becomes the thread's last failure. `locked` is the
+/// IA that it concerns, or null.
+[[gnu::cold]] DAT_RETURN report_exception(Adapter* locked) noexcept;
+/// The same once the call has let go of its lock. `subject` may be any value.
+[[gnu::cold]] DAT_RETURN report_exception_about(DAT_HANDLE subject) noexcept;
 
 namespace detail {
 
 template <auto call, class Signature = decltype(call)>
 struct Entry;
 
-template <auto call, class... Arguments>
-struct Entry<call, DAT_RETURN (*)(Arguments...)> {
-  static DAT_RETURN guarded(Arguments... arguments) noexcept {
+template <auto call, class Subject, class... Arguments>
+struct Entry<call, DAT_RETURN (*)(Subject, Arguments...)> {
+  static DAT_RETURN guarded(Subject subject, Arguments... arguments) noexcept {
     const CancelState no_cancel;
     try {
-      return call(arguments...);
+      return call(subject, arguments...);
     } catch (...) {
-      return report_exception();
+      return report_exception_about(subject);
     }
   }
 };

@@ -112,7 +112,7 @@ DAT_RETURN counter_operation(DAT_HANDLE handle, bool print, Arguments& arguments
   const bool reset = arguments.next<int>() != 0;
 
   Locked<Object> object(handle);
-  if (!object) return bad_handle(DAT_INVALID_HANDLE1, "that of a live object");
+  if (!object) return stale_object();
   if (!print && values == nullptr) return null_result(DAT_INVALID_ARG3);
   const CounterSet set = read_counters(*object, index, reset);
   object.release();
@@ -173,7 +173,7 @@ DAT_RETURN extended_operation(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_l
     case DAT_IB_CLOSE_QUERY_OP: return ia_close(handle, DAT_CLOSE_ABRUPT_FLAG);
     default: break;
   }
-  if (!Locked<Object>(handle)) return bad_handle(DAT_INVALID_HANDLE1, "that of a live object");
+  if (!Locked<Object>(handle)) return stale_object();
   if (operation >= DAT_IB_COLLECTIVE_CREATE_MEMBER_OP &&
       operation <= DAT_IB_COLLECTIVE_BARRIER_OP) {
     return dat::fail(dat::not_supported(), "no adapter has collective operations");

@@ -8,6 +8,7 @@
 #include "dapl/attributes.hpp"
 #include "dapl/counters.hpp"
 #include "dapl/evd.hpp"
+#include "dapl/failure.hpp"
 #include "dapl/open_adapters.hpp"
 
 namespace dapl::api {
@@ -33,17 +34,6 @@ Adapter::AsyncEvdChoice choose_async_evd(DAT_EVD_HANDLE wish, DAT_COUNT length) 
   }
   return {.length = length};
 }
-
-/// The agents that a close has to wake, with the lock released.
-std::vector<DAT_OS_WAIT_PROXY_AGENT> take_agents(Adapter& adapter) {
-  std::vector<DAT_OS_WAIT_PROXY_AGENT> agents;
-  Inventory::Kind& cnos = adapter.inventory()[DAT_HANDLE_TYPE_CNO];
-  agents.reserve(cnos.count.live);
-  for (Object& cno : cnos.objects) agents.push_back(static_cast<Cno&>(cno).take_agent());
-  return agents;
-}
-
-DAT_RETURN stale_object() { return bad_handle(DAT_INVALID_HANDLE1, "that of a live object"); }
 
 DAT_RETURN set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context) {
   const Locked<Object> object(handle);
@@ -101,7 +91,8 @@ DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE* as
   const Adapter::AsyncEvdChoice async = choose_async_evd(*async_evd, async_length);
   try {
     std::tie(*result, *async_evd) = open_adapter(provider, async);
-  } catch (const Error& error) {
+  } catch (...) {
+    const Error error = current_error(nullptr);
     return dat::fail(error.code(), "cannot open %s: %s", name, error.what());
   }
   dat::log(dat::Topic::setup, "%s: opened", name);
@@ -122,32 +113,20 @@ DAT_RETURN ia_query(DAT_IA_HANDLE handle, DAT_EVD_HANDLE* async_evd, DAT_IA_ATTR
 }
 
 DAT_RETURN ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags) {
-  std::vector<DAT_OS_WAIT_PROXY_AGENT> agents;
-  {
-    const Locked<Adapter> adapter(handle);
-    if (!adapter) return stale<Adapter>();
-    if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG) {
-      return bad_argument(DAT_INVALID_ARG2, "the close flags are neither abrupt nor graceful");
-    }
-    constexpr DAT_RETURN busy = dat::invalid_state(DAT_INVALID_STATE_IA_IN_USE);
-    if (adapter->dispatcher().is_this_thread()) {
-      return dat::fail(busy, "%s: cannot close an IA from its own upcall or agent",
-                       adapter->label());
-    }
-    const Object* leftover = flags == DAT_CLOSE_GRACEFUL_FLAG ? adapter->leftover() : nullptr;
-    if (leftover != nullptr) {
-      return dat::fail(busy, "%s: cannot close gracefully: %s %p has not been freed",
-                       adapter->label(), name_of(leftover->type()), leftover->handle());
-    }
-    agents = take_agents(*adapter);
-    dat::log(dat::Topic::setup, "%s: closing", adapter->label());
-    close_adapter(*adapter);
+  const Locked<Adapter> adapter(handle);
+  if (!adapter) return stale<Adapter>();
+  if (const DAT_RETURN refusal = check_close_flags(flags)) return refusal;
+  constexpr DAT_RETURN busy = dat::invalid_state(DAT_INVALID_STATE_IA_IN_USE);
+  if (adapter->dispatcher().is_this_thread()) {
+    return dat::fail(busy, "%s: cannot close an IA from its own upcall or agent", adapter->label());
   }
-  for (const DAT_OS_WAIT_PROXY_AGENT& agent : agents) {
-    if (agent.proxy_agent_func != nullptr) {
-      agent.proxy_agent_func(agent.instance_data, DAT_HANDLE_NULL);
-    }
+  const Object* leftover = flags == DAT_CLOSE_GRACEFUL_FLAG ? adapter->leftover() : nullptr;
+  if (leftover != nullptr) {
+    return dat::fail(busy, "%s: cannot close gracefully: %s %p has not been freed",
+                     adapter->label(), name_of(leftover->type()), leftover->handle());
   }
+  dat::log(dat::Topic::setup, "%s: closing", adapter->label());
+  close_adapter(*adapter);
   return DAT_SUCCESS;
 }
 

@@ -100,7 +100,7 @@ void add_provider(std::uint32_t interface_version, TransportFactory factory,
     Entry& entry = claim_entry(factory, *info, instance_data != nullptr ? instance_data : "");
     if (dat::announce_provider(entry.provider.table, *info) != DAT_SUCCESS) release(entry);
   } catch (...) {
-    api::report_exception();
+    api::report_exception(nullptr);
   }
 }
 
@@ -126,21 +126,6 @@ const Provider& api::provider_named(const char* name) {
                 "no plug-in has registered the name %s", name);
   }
   return entry->provider;
-}
-
-DAT_RETURN api::report_exception() noexcept {
-  try {
-    throw;
-  } catch (const Error& error) {
-    return dat::fail(error.code(), "%s", error.what());
-  } catch (const std::bad_alloc&) {
-    return dat::fail(dat::no_resources(DAT_RESOURCE_MEMORY),
-                     "the process is out of memory; check \"ulimit -v\" and its cgroup's limit");
-  } catch (const std::exception& failure) {
-    return dat::fail(dat::error(DAT_INTERNAL_ERROR), "internal error: %s", failure.what());
-  } catch (...) {
-    return dat::fail(dat::error(DAT_INTERNAL_ERROR), "internal error in a provider");
-  }
 }
 
 }  // namespace dapl

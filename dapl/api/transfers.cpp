@@ -11,11 +11,11 @@ namespace {
 
 /// For a post that the simple path declined; it still has the lock.
 template <class Post>
-[[gnu::noinline]] DAT_RETURN post_checked(Post post) noexcept {
+[[gnu::noinline]] DAT_RETURN post_checked(const Endpoint& endpoint, Post post) noexcept {
   try {
     return post();
   } catch (...) {
-    return report_exception();
+    return report_exception(&endpoint.adapter());
   }
 }
 
@@ -29,7 +29,7 @@ DAT_RETURN ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* 
     endpoint.start_request(*work);
     return DAT_SUCCESS;
   }
-  return post_checked([=, &endpoint] {
+  return post_checked(endpoint, [=, &endpoint] {
     return endpoint.post_request({.cookie = cookie.as_64, .operation = Operation::send},
                                  {count, triplets}, flags, DAT_INVALID_ARG5);
   });
@@ -45,7 +45,7 @@ DAT_RETURN ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* 
     endpoint.start_receive(*work);
     return DAT_SUCCESS;
   }
-  return post_checked([=, &endpoint] {
+  return post_checked(endpoint, [=, &endpoint] {
     return endpoint.post_receive({count, triplets}, cookie, flags);
   });
 }
@@ -63,7 +63,7 @@ DAT_RETURN ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRI
     endpoint.start_request(*work);
     return DAT_SUCCESS;
   }
-  return post_checked([=, &endpoint] {
+  return post_checked(endpoint, [=, &endpoint] {
     return post_rdma(endpoint, {.cookie = cookie.as_64, .operation = Operation::write},
                      {count, triplets}, remote, DAT_INVALID_ARG5, flags, DAT_INVALID_ARG6);
   });
@@ -104,14 +104,15 @@ DAT_RETURN ep_post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET*
 
 }  // namespace
 
-DAT_RETURN post_rdma(Endpoint& endpoint, Work work, Scatter scatter, const DAT_RMR_TRIPLET* remote,
-                     DAT_RETURN_SUBTYPE remote_argument, DAT_COMPLETION_FLAGS flags,
-                     DAT_RETURN_SUBTYPE flags_argument) {
+DAT_RETURN post_rdma(Endpoint& endpoint, const Work& wanted, Scatter scatter,
+                     const DAT_RMR_TRIPLET* remote, DAT_RETURN_SUBTYPE remote_argument,
+                     DAT_COMPLETION_FLAGS flags, DAT_RETURN_SUBTYPE flags_argument) {
   // With no local segments nothing moves, and consumers then leave the remote triplet out.
   if (scatter.count == 0 && remote == nullptr) {
-    return endpoint.post_request(work, scatter, flags, flags_argument);
+    return endpoint.post_request(wanted, scatter, flags, flags_argument);
   }
   if (remote == nullptr) return bad_argument(remote_argument, "the remote triplet is null");
+  Work work = wanted;
   work.remote_address = remote->virtual_address;
   work.remote_key = remote->rmr_context;
   return endpoint.post_request(work, scatter, flags, flags_argument,

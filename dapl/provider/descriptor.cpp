@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <new>
@@ -47,6 +48,10 @@ bool ForkFence::close_in_children(int descriptor) noexcept {
 void ForkFence::forget(int descriptor) noexcept {
   const auto index = static_cast<std::size_t>(descriptor);
   if (index < noted->size()) (*noted)[index] = false;
+}
+
+std::size_t ForkFence::noted_descriptors() const noexcept {
+  return static_cast<std::size_t>(std::count(noted->begin(), noted->end(), true));
 }
 // NOLINTEND(readability-convert-member-functions-to-static)
 

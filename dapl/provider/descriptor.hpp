@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <mutex>
 #include <utility>
 
@@ -16,6 +17,8 @@ class DAPPLE_EXPORT ForkFence {
   /// False if there is no memory to note it in.
   [[nodiscard]] bool close_in_children(int descriptor) noexcept;
   void forget(int descriptor) noexcept;
+  /// How many the IAs of this process hold between them.
+  std::size_t noted_descriptors() const noexcept;
 
  private:
   std::lock_guard<std::mutex> lock_;

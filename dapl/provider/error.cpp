@@ -5,12 +5,60 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdarg>
+#include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <optional>
 
 #include "dapl/errno_map.hpp"
 
 namespace dapl {
+namespace {
+
+/// Empty if there is none.
+std::optional<std::uintmax_t> limit_of(int resource) noexcept {
+  rlimit limit{};
+  if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
+  return limit.rlim_cur;
+}
+
+Error out_of_descriptors(DAT_RETURN code, const char* attempt) noexcept {
+  return {code,
+          "%s: all %ju file descriptors of this process (RLIMIT_NOFILE) are in use; "
+          "raise \"ulimit -n\"",
+          attempt, limit_of(RLIMIT_NOFILE).value_or(0)};
+}
+
+Error out_of_memory(DAT_RETURN code, const char* attempt) noexcept {
+  const auto address_space = limit_of(RLIMIT_AS);
+  const auto data = limit_of(RLIMIT_DATA);
+  if (!address_space && !data) {
+    return {code,
+            "%s: out of memory, though this process has no limit of its own; ask for shorter "
+            "queues, or see \"free\" and the limit of its cgroup",
+            attempt};
+  }
+  const bool data_is_lower = data && (!address_space || *data < *address_space);
+  return {code,
+          "%s: out of memory, of which this process may have %ju KiB (%s); raise \"ulimit -%c\"",
+          attempt,
+          (data_is_lower ? data : address_space).value_or(0) / 1024,
+          data_is_lower ? "RLIMIT_DATA" : "RLIMIT_AS",
+          data_is_lower ? 'd' : 'v'};
+}
+
+Error explain(int number, DAT_RETURN code, const char* attempt) noexcept {
+  if (number == EMFILE) return out_of_descriptors(code, attempt);
+  if (number == ENOMEM) return out_of_memory(code, attempt);
+  if (number == ENFILE) {
+    return {code, "%s: the system has run out of file descriptors; raise the sysctl fs.file-max",
+            attempt};
+  }
+  std::array<char, 128> meaning{};
+  return {code, "%s: %s", attempt, strerror_r(number, meaning.data(), meaning.size())};
+}
+
+}  // namespace
 
 DAT_RETURN code_for_errno(int number, DAT_RETURN_SUBTYPE resource) noexcept {
   const auto* row = std::ranges::find(errno_map, number, &ErrnoRow::number);
@@ -32,20 +80,9 @@ Error Error::from_errno(int number, DAT_RETURN_SUBTYPE resource, const char* for
   std::vsnprintf(attempt.data(), attempt.size(), format, arguments);
   va_end(arguments);
 
-  const DAT_RETURN code = code_for_errno(number, resource);
-  rlimit descriptors{};
-  if (number == EMFILE && getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
-    return {code,
-            "%s: all %llu file descriptors of this process (RLIMIT_NOFILE) are in use; "
-            "raise \"ulimit -n\"",
-            attempt.data(), static_cast<unsigned long long>(descriptors.rlim_cur)};
-  }
-  if (number == ENFILE) {
-    return {code, "%s: the system has run out of file descriptors; raise the sysctl fs.file-max",
-            attempt.data()};
-  }
-  std::array<char, 128> meaning{};
-  return {code, "%s: %s", attempt.data(), strerror_r(number, meaning.data(), meaning.size())};
+  Error error = explain(number, code_for_errno(number, resource), attempt.data());
+  error.system_error_ = number;
+  return error;
 }
 
 }  // namespace dapl

@@ -22,10 +22,13 @@ class DAPPLE_EXPORT Error : public std::exception {
                                                         const char* format, ...) noexcept;
 
   DAT_RETURN code() const noexcept { return code_; }
+  /// The errno that it was made from, or 0.
+  int system_error() const noexcept { return system_error_; }
   const char* what() const noexcept override { return sentence_.data(); }
 
  private:
   DAT_RETURN code_;
+  int system_error_ = 0;
   std::array<char, 512> sentence_{};
 };
 

@@ -51,7 +51,8 @@ class Region {
   virtual bool needs_bind() const noexcept { return false; }
 
  protected:
-  /// Each must differ from that of every other live region of the transport.
+  /// Each must differ from that of every other live region of the transport. The key of a window
+  /// for one connection is free again once that connection has been destroyed.
   void set_keys(Key local, Key remote) noexcept {
     local_key_ = local;
     remote_key_ = remote;

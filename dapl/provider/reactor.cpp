@@ -37,7 +37,11 @@ void Watch::start(int descriptor, std::uint32_t epoll_events) {
   epoll_event event{.events = epoll_events, .data = {.ptr = this}};
   const int operation = descriptor_ < 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
   if (epoll_ctl(reactor_.descriptor(), operation, descriptor, &event) != 0) {
-    throw Error::from_errno(errno, DAT_RESOURCE_MEMORY, "cannot watch a descriptor");
+    if (errno != ENOSPC) {
+      throw Error::from_errno(errno, DAT_RESOURCE_MEMORY, "cannot watch a descriptor");
+    }
+    throw Error(dat::no_resources(DAT_RESOURCE_MEMORY),
+                "cannot watch another descriptor; raise the sysctl fs.epoll.max_user_watches");
   }
   descriptor_ = descriptor;
   events_ = epoll_events;

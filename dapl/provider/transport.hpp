@@ -49,9 +49,13 @@ struct Capabilities {
   bool zero_based = false;
   bool all_memory = false;
   bool shared_queues = false;
+  /// Whether an endpoint may be in another zone than its shared queue.
+  bool shared_queues_across_zones = true;
   bool unreliable = false;
   bool datagrams = false;
   bool sends_wait_for_receives = true;
+  /// A provider that cannot tell which messages are solicited reports every Arrival as such.
+  bool solicited_waits = true;
 
   /// While a caller spins, the core turns the reactor once in so many calls of poll().
   std::uint32_t polls_per_turn = 1;

@@ -39,6 +39,17 @@ enum class Operation : std::uint8_t {
   receive,
 };
 
+constexpr bool is_write(Operation operation) noexcept {
+  return operation == Operation::write || operation == Operation::write_immediate;
+}
+constexpr bool is_atomic(Operation operation) noexcept {
+  return operation == Operation::fetch_add || operation == Operation::compare_swap;
+}
+/// Whether the peer answers with data, and so needs read depth for it.
+constexpr bool fetches(Operation operation) noexcept {
+  return operation == Operation::read || is_atomic(operation);
+}
+
 struct alignas(64) Work {
   std::uint64_t cookie;
   /// The sum of the segments' lengths, at most 2^32 - 1.
@@ -92,6 +103,7 @@ class WorkQueue {
   Sequence tail() const noexcept { return tail_; }
   std::uint32_t size() const noexcept { return tail_ - head_; }
   bool empty() const noexcept { return tail_ == head_; }
+  std::size_t bytes() const noexcept { return (std::size_t{mask_} + 1) * sizeof(Work); }
   const Work& operator[](Sequence at) const noexcept { return slots_[at & mask_]; }
   const Work& front() const noexcept { return (*this)[head_]; }
 

@@ -12,15 +12,6 @@ namespace {
 constexpr std::string_view out_of_memory = "there is no memory left for the connection's output";
 constexpr std::uint64_t all_bits = ~std::uint64_t{0};
 
-bool is_atomic(const Work& work) noexcept {
-  return work.operation == Operation::fetch_add || work.operation == Operation::compare_swap;
-}
-bool is_question(const Work& work) noexcept {
-  return work.operation == Operation::read || is_atomic(work);
-}
-bool is_write(const Work& work) noexcept {
-  return work.operation == Operation::write || work.operation == Operation::write_immediate;
-}
 bool uses_receive(const Work& work) noexcept {
   return work.operation == Operation::send || work.operation == Operation::send_invalidate ||
          work.operation == Operation::write_immediate;
@@ -124,7 +115,7 @@ bool Outbound::add_request(Batch& batch, Position& at) noexcept {
     if (verdict != Verdict::wait && at.request == requests.head()) fail_oldest(verdict);
     return false;
   }
-  if (is_question(work)) {
+  if (fetches(work.operation)) {
     add_question(batch, at, work);
   } else {
     add_data(batch, at, work);
@@ -135,7 +126,7 @@ bool Outbound::add_request(Batch& batch, Position& at) noexcept {
 Outbound::Verdict Outbound::judge(const Position& at, const Work& work) const noexcept {
   if (!keys_.still_registered(work)) return Verdict::unregistered;
   const std::uint32_t in_flight = at.request_number - awaited_number();
-  if (is_question(work) && in_flight >= depths_.out) {
+  if (fetches(work.operation) && in_flight >= depths_.out) {
     return depths_.out == 0 ? Verdict::no_depth : Verdict::wait;
   }
   // A message that has begun holds up the responses too, so it must never wait for the peer.
@@ -145,7 +136,8 @@ Outbound::Verdict Outbound::judge(const Position& at, const Work& work) const no
   // response, or by ceasing to read, which deadlocks when both ends do it. So the write waits here.
   const bool overlaps =
       work.remote_address < reading_to_ && reading_from_ < work.remote_address + work.length;
-  return (is_write(work) || is_atomic(work)) && overlaps ? Verdict::wait : Verdict::go;
+  return (is_write(work.operation) || is_atomic(work.operation)) && overlaps ? Verdict::wait
+                                                                             : Verdict::go;
 }
 
 void Outbound::fail_oldest(Verdict verdict) noexcept {
@@ -168,7 +160,7 @@ void Outbound::add_data(Batch& batch, Position& at, const Work& work) const noex
   const std::uint32_t left = work.length - at.request_offset;
   Header header{.payload = next_payload(left), .offset = at.request_offset};
   header.last = header.payload == left;
-  if (is_write(work)) {
+  if (is_write(work.operation)) {
     header.key = work.remote_key;
     header.offset += work.remote_address;
   } else {
@@ -182,7 +174,7 @@ void Outbound::add_data(Batch& batch, Position& at, const Work& work) const noex
 
   at.request_offset = header.last ? 0 : at.request_offset + header.payload;
   if (!header.last) return;
-  if (!is_write(work)) ++at.send_number;
+  if (!is_write(work.operation)) ++at.send_number;
   at.immediate_next = work.operation == Operation::write_immediate;
   if (!at.immediate_next) ++at.request;
 }
@@ -194,7 +186,7 @@ void Outbound::add_question(Batch& batch, Position& at, const Work& work) noexce
     reading_from_ = all_bits;
     reading_to_ = 0;
   }
-  if (is_atomic(work)) {
+  if (is_atomic(work.operation)) {
     batch.add_staged(
         {.opcode = Opcode::atomic_request, .payload = AtomicRequest::size, .number = number},
         [&](std::byte* to) { atomic_request(work, number).encode(to); });
@@ -275,7 +267,7 @@ void Outbound::commit(const Batch& batch, std::size_t count) noexcept {
 
 void Outbound::complete_written() noexcept {
   const WorkQueue& requests = host_.requests();
-  while (!terminated_ && requests.head() != written_ && !is_question(requests.front())) {
+  while (!terminated_ && requests.head() != written_ && !fetches(requests.front().operation)) {
     host_.complete_request(DAT_DTO_SUCCESS);
   }
 }
@@ -337,9 +329,9 @@ std::optional<Sequence> Outbound::find_culprit(const Terminate& message) const n
   const bool one_begun = framed_.request_offset != 0 || framed_.immediate_next;
   for (Sequence at = requests.head(); at != framed_.request + (one_begun ? 1 : 0); ++at) {
     const Work& work = requests[at];
-    if (is_question(work) && on_queue(Queue::request, request_number++)) return at;
+    if (fetches(work.operation) && on_queue(Queue::request, request_number++)) return at;
     if (uses_receive(work) && on_queue(Queue::send, send_number++)) return at;
-    if (is_write(work) && frame.opcode == Opcode::write && frame.key == work.remote_key &&
+    if (is_write(work.operation) && frame.opcode == Opcode::write && frame.key == work.remote_key &&
         frame.offset - work.remote_address < work.length) {
       return at;
     }

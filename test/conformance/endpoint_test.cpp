@@ -271,10 +271,13 @@ TEST_F(Modify, IsAllOrNothing) {
                            .ep_attr = {.max_recv_dtos = 9, .max_request_dtos = -1}};
   constexpr DAT_EP_PARAM_MASK good = DAT_EP_FIELD_PZ_HANDLE | DAT_EP_FIELD_EP_ATTR_MAX_RECV_DTOS;
   expect_code(modify(client, good | DAT_EP_FIELD_EP_ATTR_MAX_REQUEST_DTOS, param), bad_argument(3));
-  EXPECT_NE(modify(client, good | DAT_EP_FIELD_RECV_EVD_HANDLE, param), DAT_SUCCESS);
+  expect_code(modify(client, good | DAT_EP_FIELD_RECV_EVD_HANDLE, param), bad_argument(3));
   EXPECT_EQ(client.query().ep_attr.max_recv_dtos, modest_attributes().max_recv_dtos);
   EXPECT_EQ(client.query().recv_evd_handle, client.recv_evd);
   must(dat_pz_free(other_pz));
+  for (DAT_HANDLE no_pz : {other_pz, client.recv_evd, server_side.pz(), DAT_HANDLE{&other_pz}}) {
+    expect_code(modify(client, DAT_EP_FIELD_PZ_HANDLE, {.pz_handle = no_pz}), bad_argument(3));
+  }
 }
 
 TEST_F(Modify, RespectsPostedReceives) {

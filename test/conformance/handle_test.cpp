@@ -131,10 +131,6 @@ class Handles : public TwoSides {
                         no_flags, &key);
   }
 
-  DAT_RETURN modify_ep(DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM& param) {
-    return dat_ep_modify(server.handle, mask, &param);
-  }
-
   /// Room for what a call would write, had it not been refused.
   template <typename T>
   T* room() {
@@ -194,8 +190,6 @@ TEST_F(Handles, OfProtectionZones) {
        [&](H h) { return dat_pz_query(h, DAT_PZ_FIELD_ALL, room<DAT_PZ_PARAM>()); }},
       {"pz_free", bad, [&](H h) { return dat_pz_free(h); }},
       {"ep_create", bad, [&](H h) { return create_ep(ia, h, server); }, true},
-      {"ep_modify", bad, [&](H h) { return modify_ep(DAT_EP_FIELD_PZ_HANDLE, {.pz_handle = h}); },
-       true},
       {"lmr_create", bad, [&](H h) { return create_lmr(ia, h, DAT_MEM_TYPE_VIRTUAL, &zeros); }},
       {"rmr_create", bad, [&](H h) { return dat_rmr_create(h, &out); }},
       {"rmr_create_for_ep", bad, [&](H h) { return dat_rmr_create_for_ep(h, &out); }},

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "dat/base/native.hpp"
 #include "test/core/scripted_provider.hpp"
 #include "test/support/background.hpp"
 #include "test/support/connection.hpp"
@@ -57,6 +58,23 @@ class Reports : public testing::Test {
       EXPECT_EQ(next_completion(evd, DAT_DTO_ERR_FLUSHED).user_cookie.as_64, cookie);
     }
     must_be_empty(evd);
+  }
+
+  /// Posts the bind of a new RMR that serves only this endpoint.
+  DAT_RMR_HANDLE bind_window(const Endpoint& endpoint) {
+    DAT_RMR_HANDLE rmr = DAT_HANDLE_NULL;
+    DAT_RMR_CONTEXT key = 0;
+    const DAT_LMR_TRIPLET range = buffer.local();
+    must(dat_rmr_create_for_ep(adapter.pz(), &rmr));
+    must(dat_rmr_bind(rmr, buffer.lmr, &range, DAT_MEM_PRIV_REMOTE_READ_FLAG, DAT_VA_TYPE_VA,
+                      endpoint.handle, {}, DAT_COMPLETION_DEFAULT_FLAG, &key));
+    return rmr;
+  }
+
+  static DAT_RMR_CONTEXT key_of(DAT_RMR_HANDLE rmr) {
+    DAT_RMR_PARAM parameters{};
+    must(dat_rmr_query(rmr, DAT_RMR_FIELD_ALL, &parameters));
+    return parameters.rmr_context;
   }
 
   DAT_ASYNCH_ERROR_EVENT_DATA next_async(DAT_EVENT_NUMBER expected) {
@@ -178,6 +196,7 @@ TEST_F(Reports, AFailedDeviceBreaksEveryConnectionOnce) {
   const auto data = next_async(DAT_ASYNC_ERROR_IA_CATASTROPHIC);
   EXPECT_EQ(data.dat_handle, adapter.ia());
   EXPECT_EQ(data.reason, DAT_IA_CATASTROPHIC_ERROR);
+  EXPECT_STREQ(dapple_last_failure(), "DAT_ASYNC_ERROR_IA_CATASTROPHIC");
   must_be_empty(adapter.async_evd());
   for (const Endpoint& endpoint : endpoints) {
     next_event(endpoint.connect_evd, DAT_CONNECTION_EVENT_BROKEN);
@@ -197,6 +216,71 @@ TEST_F(Reports, AFailedSharedQueueSaysSo) {
   DAT_SRQ_PARAM parameters{};
   ASSERT_EQ(dat_srq_query(srq, DAT_SRQ_FIELD_ALL, &parameters), DAT_SUCCESS);
   EXPECT_EQ(parameters.srq_state, DAT_SRQ_STATE_ERROR);
+}
+
+TEST_F(Reports, AWindowMayGetTheKeyOfOneWhoseConnectionHasEnded) {
+  const auto complete_both_sends = [](const Stage& stage) {
+    stage.endpoint->complete_request(DAT_DTO_SUCCESS);
+    stage.endpoint->complete_request(DAT_DTO_SUCCESS);
+  };
+  const Endpoint first = endpoint_in(connected);
+  play(complete_both_sends);
+  DAT_RMR_HANDLE former = bind_window(first);
+  must(dat_ep_disconnect(first.handle, DAT_CLOSE_ABRUPT_FLAG));
+
+  const Endpoint second = endpoint_in(connected);
+  play(complete_both_sends);
+  DAT_RMR_HANDLE rmr = bind_window(second);
+  must(dat_rmr_free(former));
+  EXPECT_EQ(key_of(rmr), scripted::window_key);
+  play([](const Stage& stage) {
+    stage.endpoint->complete_receive(
+        DAT_DTO_SUCCESS,
+        {.value = scripted::window_key, .kind = dapl::Arrival::Kind::send_invalidate});
+  });
+  EXPECT_EQ(key_of(rmr), 0U);
+}
+
+TEST_F(Reports, AFailedBindBecomesTheLastFailure) {
+  const Endpoint endpoint = endpoint_in(connected);
+  bind_window(endpoint);
+  must(dat_ep_disconnect(endpoint.handle, DAT_CLOSE_ABRUPT_FLAG));
+  for (int send = 0; send < 2; ++send) next_completion(endpoint.request_evd, DAT_DTO_ERR_FLUSHED);
+  next_event(endpoint.request_evd, DAT_RMR_BIND_COMPLETION_EVENT);
+  EXPECT_STREQ(dapple_last_failure(), "DAT_DTO_ERR_FLUSHED");
+}
+
+TEST_F(Reports, AReceiveInTheReservedLmrOutlivesAChangeOfPz) {
+  // The reserved LMR belongs to kDAPL, whose front cannot be linked beside this one.
+  const auto* table = *static_cast<const DAT_PROVIDER* const*>(adapter.pz());
+  const auto* native = static_cast<const dat::NativeCalls*>(table->extension);
+  Buffer anywhere = buffer;
+  must(native->ia_reserved_lmr(adapter.ia(), &anywhere.lmr, &anywhere.lmr_context));
+  const Endpoint endpoint = adapter.endpoint();
+  endpoint.recv(buffer, 1);
+  endpoint.recv(anywhere, 2);
+
+  const DAT_EP_PARAM changes{.pz_handle = adapter.new_pz()};
+  must(dat_ep_modify(endpoint.handle, DAT_EP_FIELD_PZ_HANDLE, &changes));
+  EXPECT_EQ(next_completion(endpoint.recv_evd, DAT_DTO_ERR_LOCAL_PROTECTION).user_cookie.as_64, 1U);
+  must_be_empty(endpoint.recv_evd);
+  EXPECT_EQ(dat_pz_free(changes.pz_handle), bad_state(DAT_INVALID_STATE_PZ_IN_USE));
+}
+
+TEST_F(Reports, AnEndpointStaysInThePzOfItsSrqIfTheDeviceNeedsThat) {
+  EXPECT_EQ(adapter.provider().srq_ep_pz_difference_supported, DAT_FALSE);
+  DAT_SRQ_ATTR queue{4, 1, 0};
+  DAT_SRQ_HANDLE srq = DAT_HANDLE_NULL;
+  must(dat_srq_create(adapter.ia(), adapter.pz(), &queue, &srq));
+  const DAT_EP_ATTR attributes = modest_attributes();
+  DAT_EP_HANDLE endpoint = DAT_HANDLE_NULL;
+  const auto create_in = [&](DAT_PZ_HANDLE pz) {
+    return dat_ep_create_with_srq(adapter.ia(), pz, {}, {}, {}, srq, &attributes, &endpoint);
+  };
+  const DAT_EP_PARAM elsewhere{.pz_handle = adapter.new_pz()};
+  EXPECT_EQ(create_in(elsewhere.pz_handle), bad_argument(2));
+  must(create_in(adapter.pz()));
+  EXPECT_EQ(dat_ep_modify(endpoint, DAT_EP_FIELD_PZ_HANDLE, &elsewhere), bad_argument(3));
 }
 
 TEST_F(Reports, ACeilingIsRefusedWithTheLimitAndTheUse) {

@@ -28,6 +28,11 @@ struct SharedQueue final : dapl::SharedQueue {
   void resize(std::uint32_t /*depth*/) override {}
 };
 
+/// Every window gets the same key, as when a card reuses that of a connection which has ended.
+struct Window final : dapl::Region {
+  Window() { set_keys(window_key, window_key); }
+};
+
 struct Connection final : dapl::soft::Connection {
   Connection(dapl::soft::Keys& keys, const dapl::Zone& zone) : dapl::soft::Connection(keys, zone) {}
   ~Connection() override { stage.endpoint = nullptr; }
@@ -55,10 +60,17 @@ class Transport final : public dapl::soft::Transport {
   dapl::Capabilities capabilities() const override {
     auto result = dapl::soft::capabilities("scripted", "none", dapl::Address::loopback());
     result.max_zones = 3;
+    result.shared_queues_across_zones = false;
     return result;
   }
 
   bool poll() noexcept override { return always_busy; }
+
+  std::unique_ptr<dapl::Region> create_window(dapl::Region& /*parent*/,
+                                              const dapl::RegionSpec& /*spec*/,
+                                              dapl::Connection* /*only_for*/) override {
+    return std::make_unique<Window>();
+  }
 
   std::unique_ptr<dapl::SharedQueue> create_shared_queue(dapl::Zone& /*zone*/,
                                                          std::uint32_t /*depth*/,

@@ -9,8 +9,9 @@
 
 namespace scripted {
 
-/// The adapter's name in scripted.conf.
+/// The adapter's name in providers.conf.
 inline constexpr const char* adapter_name = "scripted";
+inline constexpr dapl::Key window_key = 0x77;
 
 struct Stage {
   dapl::TransportHost* ia;

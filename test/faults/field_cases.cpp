@@ -144,6 +144,28 @@ TEST_P(FieldCase, SecondListenerGetsExactlyQualifierInUse) {
   accept(first.endpoint(), listener);
 }
 
+TEST_P(FieldCase, AnIdleEndpointMayNameTheConnectionEvdOfAnotherOpen) {
+  Adapter first(name());
+  Adapter second(name());
+  Endpoint evds = second.endpoint();
+  const DAT_EP_PARAM own = evds.query();
+  evds.connect_evd = first.evd(DAT_EVD_CONNECTION_FLAG);
+  const Endpoint endpoint = second.endpoint_on(evds);
+  const DAT_EP_PARAM reported = endpoint.query();
+  EXPECT_EQ(reported.connect_evd_handle, evds.connect_evd);
+
+  Address nowhere = second.listen().address;
+  EXPECT_EQ(
+      dat_ep_connect(endpoint.handle, nowhere.pointer(), nowhere.qualifier, DAT_TIMEOUT_INFINITE, 0,
+                     nullptr, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
+      bad_handle(DAT_INVALID_HANDLE_EVD_CONN));
+  must(first.close());
+  must(dat_ep_modify(endpoint.handle, DAT_EP_FIELD_CONNECT_EVD_HANDLE, &reported));
+  must(dat_ep_modify(endpoint.handle, DAT_EP_FIELD_CONNECT_EVD_HANDLE, &own));
+  connect({.handle = endpoint.handle, .connect_evd = own.connect_evd_handle}, second,
+          second.endpoint());
+}
+
 TEST_P(FieldCase, KilledJobsLeaveNothingBehind) {
   if (!network_is_private()) GTEST_SKIP() << "needs a network namespace";
   constexpr Rounds rounds{.quick = 10, .quick_guest = 2, .full = 300, .full_guest = 10};

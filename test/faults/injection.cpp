@@ -240,5 +240,24 @@ TEST_P(Injected, ConnectAndAccept) {
   });
 }
 
+TEST_P(Injected, AbruptCloseNeedsNoMemory) {
+  ConnectedPair pair(name());
+  pair.server.recv(pair.server_side.buffer(64));
+  bool dismissed = false;
+  const auto agent = [](void* flag, DAT_EVD_HANDLE evd) {
+    *static_cast<bool*>(flag) = evd == DAT_HANDLE_NULL;
+  };
+  DAT_CNO_HANDLE cno = DAT_HANDLE_NULL;
+  must(dat_cno_create(pair.server_side.ia(), {&dismissed, agent}, &cno));
+  DAT_RETURN code = DAT_SUCCESS;
+  {
+    const Injection injection(Fault::all_allocations, 0);
+    code = pair.server_side.close();
+  }
+  must(code);
+  EXPECT_TRUE(dismissed);
+  next_ending(pair.client.connect_evd);
+}
+
 }  // namespace
 }  // namespace faults

@@ -1,10 +1,11 @@
-// Running out of descriptors, and not leaking anything over time.
+// Running out of descriptors or memory, and not leaking anything over time.
 #include <dat2/dapple.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/resource.h>
 
 #include <cstdio>
+#include <fstream>
 
 #include "test/faults/census.hpp"
 #include "test/faults/node.hpp"
@@ -14,33 +15,54 @@
 namespace faults {
 namespace {
 
+/// Lowers one of the process's limits for a scope.
+class LowLimit {
+ public:
+  LowLimit(int resource, rlim_t limit) : resource_(resource) {
+    must_syscall(getrlimit(resource, &usual_), "getrlimit");
+    const rlimit low{limit, usual_.rlim_max};
+    must_syscall(setrlimit(resource, &low), "setrlimit");
+  }
+  ~LowLimit() { setrlimit(resource_, &usual_); }
+  LowLimit(const LowLimit&) = delete;
+  LowLimit& operator=(const LowLimit&) = delete;
+
+ private:
+  int resource_;
+  rlimit usual_{};
+};
+
 /// Uses up every descriptor that the process may have.
 class DescriptorFamine {
  public:
   static constexpr rlim_t limit = 237;
 
   DescriptorFamine() {
-    must_syscall(getrlimit(RLIMIT_NOFILE, &usual_), "getrlimit");
-    const rlimit low{limit, usual_.rlim_max};
-    must_syscall(setrlimit(RLIMIT_NOFILE, &low), "setrlimit");
     for (int number = 0; (number = dup(STDERR_FILENO)) >= 0;) hoard_.emplace_back(number);
   }
-  ~DescriptorFamine() { setrlimit(RLIMIT_NOFILE, &usual_); }
-  DescriptorFamine(const DescriptorFamine&) = delete;
-  DescriptorFamine& operator=(const DescriptorFamine&) = delete;
 
   void give_back_one() { hoard_.pop_back(); }
 
  private:
-  rlimit usual_{};
+  LowLimit low_{RLIMIT_NOFILE, limit};
   std::vector<Descriptor> hoard_;
 };
 
-void expect_limit_named(DAT_RETURN code) {
+void expect_explained(const std::string& words) {
   const std::string cause = dapple_last_failure();
-  EXPECT_EQ(DAT_GET_TYPE(code), DAT_INSUFFICIENT_RESOURCES) << cause;
-  EXPECT_NE(cause.find(std::to_string(DescriptorFamine::limit)), std::string::npos) << cause;
-  EXPECT_NE(cause.find("ulimit -n"), std::string::npos) << cause;
+  EXPECT_NE(cause.find(words), std::string::npos) << '"' << words << "\" is not in: " << cause;
+}
+
+void expect_limit_named(DAT_RETURN code) {
+  EXPECT_EQ(DAT_GET_TYPE(code), DAT_INSUFFICIENT_RESOURCES) << dapple_last_failure();
+  expect_explained(std::to_string(DescriptorFamine::limit));
+  expect_explained("ulimit -n");
+}
+
+rlim_t address_space_in_use() {
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  return pages * static_cast<rlim_t>(sysconf(_SC_PAGESIZE));
 }
 
 Duration processor_time() {
@@ -99,11 +121,14 @@ TEST_P(Famine, OpenNamesTheLimitWhicheverDescriptorIsMissing) {
   before.must_be_unchanged();
 }
 
-TEST_P(Famine, ListenAndConnectNameTheLimit) {
+TEST_P(Famine, ListenAndConnectNameTheLimitAndTheUse) {
   if (in_guest()) GTEST_SKIP() << "a device needs no descriptor for a connection";
+  const std::size_t before = open_descriptors().size();
   Adapter adapter(name());
   Listener listener = adapter.listen();
+  connect(adapter.endpoint(), adapter, adapter.endpoint());
   const Endpoint endpoint = adapter.endpoint();
+  const std::size_t held = open_descriptors().size() - before;
   {
     const DescriptorFamine famine;
     Listener second;
@@ -112,8 +137,31 @@ TEST_P(Famine, ListenAndConnectNameTheLimit) {
     expect_limit_named(dat_ep_connect(endpoint.handle, listener.address.pointer(),
                                       listener.address.qualifier, DAT_TIMEOUT_INFINITE, 0, nullptr,
                                       DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
+    expect_explained("(the library holds " + std::to_string(held) +
+                     "; in this IA: connections 2, requests 0, service points 1, CNOs 0)");
   }
   connect(endpoint, adapter, adapter.endpoint());
+}
+
+TEST_P(Famine, OfMemoryNamesTheLimitAndTheUse) {
+  if (thread_sanitizer) GTEST_SKIP() << "the sanitizer ends a process that it has no memory for";
+  Adapter adapter(name());
+  const DAT_COUNT longest = adapter.limits().max_evd_qlen;
+  adapter.evd(DAT_EVD_DTO_FLAG, longest);
+  DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
+  const auto create = [&] {
+    return dat_evd_create(adapter.ia(), longest, DAT_HANDLE_NULL, DAT_EVD_DTO_FLAG, &evd);
+  };
+  const rlim_t limit = address_space_in_use() + (32U << 20U);
+  {
+    const LowLimit low(RLIMIT_AS, limit);
+    EXPECT_EQ(create(), error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY));
+  }
+  expect_explained(std::to_string(limit / 1024) + " KiB (RLIMIT_AS); raise \"ulimit -v\"");
+  // The long EVD takes 131072 KiB, and the async EVD a few.
+  expect_explained("in this IA: queues 1310");
+  expect_explained("EPs 0, EVDs 2, SRQs 0, LMRs 0, connections 0");
+  must(create());
 }
 
 TEST_P(Famine, ListenerRestsAndRecovers) {
