@@ -353,7 +353,10 @@ TEST_F(Stock, AsTheClient) {
   TestServer server(sites().front(), "-n 62000");
   for (const std::string_view test : tests) {
     const Outcome client = dapltest(test, "-s 127.0.0.1").finish();
-    EXPECT_TRUE(contains(client.out, success_line(test)) && !complains(client)) << test << client;
+    // For a run shorter than a tick of its clock, dapltest prints a sentence and no figures.
+    const bool passed = contains(client.out, success_line(test)) ||
+                        contains(client.out, "Test completed successfully");
+    EXPECT_TRUE(passed && !complains(client)) << test << "\n" << client;
   }
   EXPECT_FALSE(complains(dapltest("-T Q", "-s 127.0.0.1").finish()));
   const Outcome served = server.finish();
