@@ -138,7 +138,9 @@ bool probe(Adapter& adapter, const dat::Hardware& hardware) {
   } catch (const CallFailed& failure) {
     adapter.code = failure.code;
     if (adapter.state != State::down) {
-      adapter.state = openfabrics && hardware.looks_absent(entry) ? State::absent : State::failed;
+      const bool exhausted = DAT_GET_TYPE(failure.code) == DAT_INSUFFICIENT_RESOURCES;
+      const bool absent = openfabrics && !exhausted && hardware.looks_absent(entry);
+      adapter.state = absent ? State::absent : State::failed;
       adapter.cause = bare_cause(failure.what(), adapter);
     }
   }

@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "dat/base/diagnostics.hpp"
+#include "dat/registry/exhaustion.hpp"
 #include "dat/registry/locks.hpp"
 
 namespace dat {
@@ -33,7 +34,10 @@ struct Snapshot {
 Contents read_contents(const char* path) {
   // Opening a FIFO that has no writer must not block; reading one that has must.
   const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-  if (descriptor < 0) return {path, {}, errno};
+  if (descriptor < 0) {
+    throw_if_exhausted("cannot read dat.conf");
+    return {path, {}, errno};
+  }
   const std::unique_ptr<const int, void (*)(const int*)> closer(
       &descriptor, [](const int* opened) { close(*opened); });
   fcntl(descriptor, F_SETFL, 0);

@@ -8,22 +8,15 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
-#include <system_error>
+
+#include "dat/registry/exhaustion.hpp"
 
 namespace dat {
 
 namespace {
-
-/// Running out of descriptors or memory must not pass for a host with no adapters.
-void throw_if_exhausted(const char* what) {
-  if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) {
-    throw std::system_error(errno, std::generic_category(), what);
-  }
-}
 
 std::vector<std::string> names_in(const std::string& path) {
   const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);

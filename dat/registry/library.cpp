@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <climits>
 #include <cstdlib>
 #include <vector>
 
 #include "dat/base/diagnostics.hpp"
+#include "dat/registry/exhaustion.hpp"
 
 namespace dat {
 
@@ -46,6 +48,14 @@ void make_global(const void* front) {
   if (dladdr(front, &symbol) != 0) dlopen(symbol.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
 }
 
+std::string dlopen_failure() {
+  errno = 0;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread.
+  const char* message = dlerror();  // which also sets errno to the cause, if that has a number
+  throw_if_exhausted("cannot load the provider");
+  return escaped(message);
+}
+
 }  // namespace
 
 Maker maker_of(std::string_view library) {
@@ -66,8 +76,7 @@ Library load_library(const std::string& library, const void* front) {
   if (!ours) make_global(front);
   const std::string path = ours ? locate(library) : library;
   void* handle = dlopen(path.c_str(), RTLD_NOW | (ours ? RTLD_LOCAL : RTLD_GLOBAL));
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread.
-  if (handle == nullptr) return {.failure = escaped(dlerror())};
+  if (handle == nullptr) return {.failure = dlopen_failure()};
 
   void* init = dlsym(handle, DAT_PROVIDER_INIT_FUNC_STR);
   if (init == nullptr) {

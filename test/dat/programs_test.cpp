@@ -240,6 +240,14 @@ TEST_F(Datinfo, CheckFindsEachFaultAndGivesAFix) {
   EXPECT_EQ(from_json("--check", R"(d["faults"], d["findings"][1]["fix"][:5])"), "1 write\n");
 }
 
+TEST_F(Datinfo, ALackOfDescriptorsIsNotAMissingLibrary) {
+  const DatConf empty;
+  // The one spare descriptor holds the report's output by the time that the plug-in is loaded.
+  const Outcome outcome = run("exec 3>&-; ulimit -n 4; " + datinfo + "--json tcp");
+  EXPECT_TRUE(contains(outcome.out, "cannot load the provider: Too many open files"));
+  EXPECT_TRUE(contains(outcome.out, "DAT_INSUFFICIENT_RESOURCES"));
+}
+
 TEST_F(Datinfo, CheckNoticesATransferThatFails) {
   const DatConf empty;
   network_->run({"ip", "route", "replace", "prohibit", "127.0.0.1", "table", "local"});

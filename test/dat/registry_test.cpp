@@ -260,6 +260,7 @@ TEST(Registry, RunningOutOfDescriptorsIsNotAMissingName) {
   const DAT_RETURN code = try_open("site");
   setrlimit(RLIMIT_NOFILE, &usual);
   EXPECT_EQ(DAT_GET_TYPE(code), DAT_INSUFFICIENT_RESOURCES);
+  EXPECT_TRUE(explained("cannot read dat.conf"));
   EXPECT_TRUE(explained("ulimit -n"));
   EXPECT_TRUE(ok(try_open("site")));
 }
