@@ -1,5 +1,7 @@
 #include "providers/verbs/adapter.hpp"
 
+#include <poll.h>
+
 #include <cerrno>
 
 #include "providers/verbs/maps.hpp"
@@ -7,6 +9,14 @@
 #include "providers/verbs/shared_queue.hpp"
 
 namespace dapl::verbs {
+namespace {
+
+/// Null for one that carries no work.
+QueuePair* queue_pair_of(const ibv_async_event& event) {
+  return static_cast<QueuePair*>(event.element.qp->qp_context);
+}
+
+}  // namespace
 
 Adapter::Adapter(TransportHost& host, Location location)
     : host_(host),
@@ -22,18 +32,21 @@ void Adapter::take_events() noexcept {
   while (ibv_get_async_event(&device_.context(), &event) == 0) {
     const char* cause = ibv_event_type_str(event.event_type);
     switch (casualty_of(event.event_type)) {
-      case Casualty::nothing: break;
+      case Casualty::nothing:
+        if (event.event_type != IBV_EVENT_QP_LAST_WQE_REACHED) break;
+        if (QueuePair* pair = queue_pair_of(event)) pair->last_receive_reached();
+        break;
       case Casualty::port:
         dat::log(dat::Topic::warning, "%s: port %d of %s has gone down", host_.name().c_str(),
                  event.element.port_num, device_.name());
         break;
       case Casualty::queue_pair:
-        if (auto* pair = static_cast<QueuePair*>(event.element.qp->qp_context)) {
-          pair->device_error(cause);
-        }
+        if (QueuePair* pair = queue_pair_of(event)) pair->device_error(cause);
         break;
       case Casualty::shared_queue:
-        host_.shared_queue_failed(*static_cast<SharedReceives*>(event.element.srq->srq_context));
+        if (auto* queue = static_cast<SharedReceives*>(event.element.srq->srq_context)) {
+          host_.shared_queue_failed(*queue);
+        }
         break;
       case Casualty::device: host_.device_failed(cause); break;
     }
@@ -42,6 +55,12 @@ void Adapter::take_events() noexcept {
   if (errno == EAGAIN || errno == EINTR) return;
   events_.stop();
   host_.device_failed("it was removed");
+}
+
+void Adapter::await_events() noexcept {
+  pollfd readable{device_.context().async_fd, POLLIN, 0};
+  poll(&readable, 1, 1);
+  take_events();
 }
 
 }  // namespace dapl::verbs

@@ -20,6 +20,8 @@ class Adapter {
 
   /// Acts on the device's asynchronous events so far.
   void take_events() noexcept;
+  /// As take_events(), after waiting up to a millisecond for one.
+  void await_events() noexcept;
 
  private:
   TransportHost& host_;

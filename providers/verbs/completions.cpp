@@ -14,6 +14,8 @@ constexpr int batch_size = 16;
 constexpr std::uint32_t smallest_queue = 1023, largest_growth = (1 << 18) - 1;
 constexpr std::uint32_t idle_polls_before_rest = 4096;
 constexpr std::uint32_t slot_count = 1U << WorkId::slot_bits;
+/// So that connections which come and go do not each make a queue.
+constexpr std::chrono::milliseconds longest_vacancy{500};
 
 }  // namespace
 
@@ -21,7 +23,7 @@ Completions::Seat::Seat(Completions& all, QueuePair& pair, const ibv_qp_cap& siz
                         const ConnectionSpec& spec)
     : all_(all),
       shared_(static_cast<const SharedReceives*>(spec.shared_queue)),
-      selective_(spec.solicited_only
+      selective_(spec.solicited_only && all.device_.tells_solicited()
                      ? all.create_selective(
                            pair, shared_ != nullptr ? shared_->device_depth() : size.max_recv_wr)
                      : nullptr),
@@ -44,6 +46,7 @@ Completions::Seat::~Seat() {
                         all_.first_free_};
   all_.first_free_ = index;
   queue_.room += entries_;
+  if (all_.queues_.size() > 1 && !all_.vacancy_.running()) all_.vacancy_.start(longest_vacancy);
   if (selective_) std::erase(all_.selective_, selective_.get());
   if (shared_ != nullptr) all_.by_queue_number_.erase(queue_number_);
   if (sharing() == nullptr || --queue_.sharers.find(shared_)->second != 0) return;
@@ -62,11 +65,18 @@ void Completions::Seat::drain() noexcept {
   all_.drain(queue_);
 }
 
+void Completions::Seat::share_with(AbandonedConnect& connect) const noexcept {
+  connect.completion_channel = all_.channel_;
+  connect.send_completions = queue_.handle.share();
+  if (selective_) connect.receive_completions = selective_->handle.share();
+}
+
 Completions::Completions(Device& device, TransportHost& host)
     : device_(device),
       host_(host),
       channel_(open_completion_channel(device.context())),
-      watch_(host.reactor(), [this](std::uint32_t) { take_notices(); }) {
+      watch_(host.reactor(), [this](std::uint32_t) { take_notices(); }),
+      vacancy_(host.reactor(), [this] { release_vacant_queues(); }) {
   if (!channel_) {
     throw Error::from_errno(errno, DAT_RESOURCE_DEVICE, "cannot create a completion channel");
   }
@@ -109,6 +119,15 @@ std::unique_ptr<Completions::Queue> Completions::create_selective(QueuePair& pai
   create(*queue, size);
   arm(*queue);
   return queue;
+}
+
+// A card's queues take locked memory. The first one stays.
+void Completions::release_vacant_queues() noexcept {
+  const auto vacant = [this](const Queue& queue) {
+    return queue.room == queue.size && &queue != &queues_.front();
+  };
+  std::erase_if(busy_, [&](const Queue* queue) { return vacant(*queue); });
+  queues_.remove_if(vacant);
 }
 
 void Completions::add_free_slot() {
@@ -197,6 +216,7 @@ void Completions::take_notices() noexcept {
     return;
   }
   ibv_ack_cq_events(handle, 1);
+  if (context == nullptr) return;
   Queue& queue = *static_cast<Queue*>(context);
   queue.armed = false;
   if (queue.selective_for != nullptr) {

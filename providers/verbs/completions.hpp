@@ -7,42 +7,14 @@
 #include <vector>
 
 #include "dapl/provider/transport.hpp"
+#include "providers/verbs/abandoned.hpp"
 #include "providers/verbs/device.hpp"
+#include "providers/verbs/work_request.hpp"
 
 namespace dapl::verbs {
 
 class QueuePair;
 class SharedReceives;
-
-/// The wr_id of a work request. A failed completion's opcode means nothing, so this says all.
-class WorkId {
- public:
-  enum class Kind : std::uint8_t {
-    request,  // or the last piece of one
-    piece,
-    nudge,
-    receive,
-    shared_receive,  // names no queue pair
-  };
-
-  /// A slot in the table of queue pairs, and its generation.
-  using Owner = std::uint32_t;
-  static constexpr unsigned slot_bits = 21, owner_bits = 29;
-
-  explicit constexpr WorkId(std::uint64_t value) noexcept : value_(value) {}
-  constexpr WorkId(Kind kind, Owner owner, std::uint32_t number) noexcept
-      : value_(static_cast<std::uint64_t>(kind) << (32 + owner_bits) | std::uint64_t{owner} << 32 |
-               number) {}
-
-  constexpr std::uint64_t value() const noexcept { return value_; }
-  constexpr Kind kind() const noexcept { return static_cast<Kind>(value_ >> (32 + owner_bits)); }
-  constexpr Owner owner() const noexcept { return (value_ >> 32) % (1U << owner_bits); }
-  /// The work's Sequence, or its slot in a shared queue.
-  constexpr std::uint32_t number() const noexcept { return static_cast<std::uint32_t>(value_); }
-
- private:
-  std::uint64_t value_;
-};
 
 class Completions {
   struct Queue;
@@ -68,6 +40,7 @@ class Completions {
     void set_queue_number(std::uint32_t number);
     /// Delivers what the queue holds now, whoever it is for. Not to be called during a delivery.
     void drain() noexcept;
+    void share_with(AbandonedConnect& connect) const noexcept;
 
    private:
     /// The shared queue whose completions go to `queue_`, if any.
@@ -91,6 +64,11 @@ class Completions {
 
  private:
   struct Queue {
+    ~Queue() {
+      // An abandoned connect may keep the handle.
+      if (handle.get() != nullptr) handle->cq_context = nullptr;
+    }
+
     Counted<ibv_cq> handle;
     /// Set if it is that pair's own, and always armed for solicited completions.
     QueuePair* selective_for = nullptr;
@@ -112,6 +90,7 @@ class Completions {
   Queue& queue_with_room(std::uint32_t entries, const SharedReceives* shared);
   void create(Queue& queue, std::uint32_t size);
   std::unique_ptr<Queue> create_selective(QueuePair& pair, std::uint32_t size);
+  void release_vacant_queues() noexcept;
   void add_free_slot();
   void drain(Queue& queue) noexcept;
   int deliver_batch(Queue& queue) noexcept;
@@ -121,7 +100,7 @@ class Completions {
 
   Device& device_;
   TransportHost& host_;
-  Owned<ibv_comp_channel> channel_;
+  std::shared_ptr<ibv_comp_channel> channel_;
   std::list<Queue> queues_;
   /// Those that poll() looks at. The rest are armed, and come back by way of the channel.
   std::vector<Queue*> busy_;
@@ -132,6 +111,7 @@ class Completions {
   std::uint32_t first_free_ = 0;  // the size of the table if there is none
   std::unordered_map<std::uint32_t, QueuePair*> by_queue_number_;
   Watch watch_;
+  Timer vacancy_;
   bool armed_ = false;
 };
 

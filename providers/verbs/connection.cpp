@@ -34,7 +34,14 @@ ConnectedPair::ConnectedPair(Adapter& adapter, ConnectionHost& host, const Conne
 
 ConnectedPair::~ConnectedPair() {
   handshake_.hang_up();
-  close();
+  if (!handshake_.is_stuck()) {
+    close();
+    return;
+  }
+  AbandonedConnect connect;
+  handshake_.give_up_to(connect);
+  close_into(connect);
+  dispose_of(std::move(connect));
 }
 
 Offer ConnectedPair::offer(Bytes private_data) const noexcept {
@@ -50,7 +57,10 @@ void ConnectedPair::accept(Request& request, Bytes private_data) {
   reads_in_ = std::min(reads_in_, asked.parameters().responder_resources);
   reads_out_ = std::min(reads_out_, asked.parameters().initiator_depth);
   accepted_ = true;
-  if (adapter().device().is_iwarp() || prepare(asked.id(), {})) {
+  const bool reads_are_unwanted = reads_in_ == 0 && asked.parameters().responder_resources != 0;
+  if (reads_are_unwanted && adapter().device().is_soft_iwarp()) {
+    handshake_.accept(asked, offer(encode_reply_refusing_reads(private_data).bytes()));
+  } else if (adapter().device().is_iwarp() || prepare(asked.id(), {})) {
     handshake_.accept(asked, offer(private_data));
   } else {
     host().ended(Outcome::broken, "the peer gave up before it was accepted");
@@ -84,29 +94,35 @@ ibv_qp_attr ConnectedPair::query(int mask) const noexcept {
 
 void ConnectedPair::established(Bytes private_data) noexcept {
   const Device& device = adapter().device();
-  // iWARP drivers disagree on which depth is which in the event.
   if (device.is_iwarp() && !accepted_) {
-    reads_out_ = std::min(reads_out_, query(IBV_QP_MAX_QP_RD_ATOMIC).max_rd_atomic);
+    // Drivers disagree on which depth is which in the event. Soft-iWARP swaps them here as well.
+    const ibv_qp_attr agreed = query(IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC);
+    reads_out_ = std::min(
+        reads_out_, device.is_soft_iwarp() ? agreed.max_dest_rd_atomic : agreed.max_rd_atomic);
+    if (const auto data = decode_reply_refusing_reads(private_data)) {
+      private_data = *data;
+      reads_out_ = 0;
+    }
   }
-  if (reads_out_ == 0) refuse_reads(DAT_DTO_ERR_REMOTE_RESPONDER);
+  if (reads_out_ == 0) requests().refuse_reads(DAT_DTO_ERR_REMOTE_RESPONDER);
   established_ = true;
   host().established(handshake_.local_port(), private_data);
   report_completions();
   if (device.is_soft_iwarp()) settling_.start(settling_delays.front());
-  if (!device.is_soft_iwarp() || !accepted_) start_requests();
+  if (!device.is_soft_iwarp() || !accepted_) requests().start();
 }
 
 void ConnectedPair::heard_from_peer() noexcept {
   if (established_) {
-    start_requests();
+    requests().start();
   } else {
     handshake_.hasten();
   }
 }
 
 void ConnectedPair::settle() noexcept {
-  nudge();
-  start_requests();
+  requests().nudge();
+  requests().start();
   if (++nudges_ < settling_delays.size()) settling_.start(settling_delays[nudges_]);
 }
 

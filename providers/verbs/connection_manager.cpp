@@ -1,5 +1,7 @@
 #include "providers/verbs/connection_manager.hpp"
 
+#include <endian.h>
+
 #include <cerrno>
 
 namespace dapl::verbs {
@@ -44,6 +46,12 @@ void ConnectionManager::part(Owned<rdma_cm_id> id) noexcept {
   }
 }
 
+void ConnectionManager::release(std::uint16_t port) noexcept {
+  std::erase_if(parting_, [port](const auto& entry) {
+    return be16toh(rdma_get_src_port(entry.first)) == port;
+  });
+}
+
 void ConnectionManager::handle(const CmEvent& event) noexcept {
   if (event.type != RDMA_CM_EVENT_ESTABLISHED) parting_.erase(event.id);
 }
@@ -53,11 +61,13 @@ void ConnectionManager::take_events() noexcept {
     rdma_cm_event* original = nullptr;
     if (rdma_get_cm_event(location_.channel.get(), &original) != 0) return;
     const CmEvent event = copy_of(*original);
+    // A new identifier starts with the context of its listener. An abandoned one has none, and may
+    // be gone as soon as the event is acknowledged.
+    auto* handler = static_cast<CmHandler*>(event.id->context);
     rdma_ack_cm_event(original);
 
     if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) host_.device_failed("it was removed");
-    // A new identifier starts with the context of its listener.
-    if (auto* handler = static_cast<CmHandler*>(event.id->context)) handler->handle(event);
+    if (handler != nullptr) handler->handle(event);
   }
 }
 

@@ -37,9 +37,13 @@ class ConnectionManager final : private CmHandler {
   /// Throws Error.
   Owned<rdma_cm_id> create_id(CmHandler& handler);
 
+  std::shared_ptr<rdma_event_channel> share_channel() const noexcept { return location_.channel; }
+
   /// Disconnects, and keeps the identifier until the peer has answered: the kernel repeats a lost
   /// message only for as long as it exists.
   void part(Owned<rdma_cm_id> id) noexcept;
+  /// Stops waiting for the answers to connections that were accepted on a port, and so frees it.
+  void release(std::uint16_t port) noexcept;
 
  private:
   void take_events() noexcept;

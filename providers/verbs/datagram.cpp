@@ -120,7 +120,7 @@ DatagramPair::DatagramPair(Adapter& adapter, ConnectionHost& host, const Connect
   modify({.qp_state = IBV_QPS_RTR}, IBV_QP_STATE);
   modify({.qp_state = IBV_QPS_RTS}, IBV_QP_STATE | IBV_QP_SQ_PSN);
   report_completions();
-  start_requests();
+  requests().start();
 }
 
 DatagramPair::~DatagramPair() { close(); }
@@ -151,26 +151,29 @@ void DatagramPair::accept(Request& request, Bytes private_data) {
             [&](auto introduction) { introduction->accept(introduction, asked, private_data); });
 }
 
-ibv_ah* DatagramPair::route_for(const Work& datagram) const noexcept {
-  const auto found = routes_.find(datagram.datagram.route);
-  return found != routes_.end() ? found->second.handle.get() : nullptr;
+ibv_ah* DatagramPair::route_for(Sequence datagram) const noexcept {
+  const auto found = routes_.find(host().requests()[datagram].datagram.route);
+  if (found == routes_.end()) return nullptr;
+  const Route& route = found->second;
+  const bool in_time = !route.needed_until || precedes(datagram, *route.needed_until);
+  return in_time ? route.handle.get() : nullptr;
 }
 
 bool DatagramPair::forget_peer(void* route) noexcept {
   const auto found = routes_.find(route);
   if (found == routes_.end() || found->second.needed_until) return false;
-  const WorkQueue& requests = host().requests();
-  if (requests.empty() && !has_forgotten_) {
+  const WorkQueue& posted = host().requests();
+  if (posted.empty() && !has_forgotten_) {
     routes_.erase(found);
     return true;
   }
   // The device reads a handle when it sends, so one that is in use goes at a later call.
-  found->second.needed_until = requests.tail();
+  found->second.needed_until = posted.tail();
   has_forgotten_ = false;
   std::erase_if(routes_, [&](const auto& entry) {
     const auto until = entry.second.needed_until;
     if (!until) return false;
-    const bool needed = *until - requests.head() - 1 < requests.size();
+    const bool needed = precedes(posted.head(), *until);
     has_forgotten_ |= needed;
     return !needed;
   });

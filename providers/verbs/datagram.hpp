@@ -28,7 +28,7 @@ class DatagramPair final : public QueuePair {
     std::optional<Sequence> needed_until;
   };
 
-  ibv_ah* route_for(const Work& datagram) const noexcept override;
+  ibv_ah* route_for(Sequence datagram) const noexcept override;
   template <class Start>
   void introduce(const Address& peer, Start start);
 

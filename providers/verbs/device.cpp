@@ -15,7 +15,7 @@
 namespace dapl::verbs {
 namespace {
 
-constexpr std::uint32_t soft_iwarp_vendor = 0x626d74;
+constexpr std::uint32_t soft_iwarp_vendor = 0x626d74, soft_roce_vendor = 0xffffff;
 
 // One short of a power of two, because some devices add an entry and then round up.
 constexpr std::uint32_t deepest_send_queue = 2047;
@@ -27,7 +27,6 @@ constexpr std::uint32_t wanted_inline_size = 64;
 constexpr int infiniband_request_room = 56;
 constexpr int infiniband_reply_room = 196;
 constexpr int infiniband_reject_room = 148;
-constexpr int iwarp_room = 251;
 
 struct ResourceRow {
   const char* singular;
@@ -180,6 +179,8 @@ bool Device::is_soft_iwarp() const noexcept {
   return is_iwarp() && attributes_.vendor_id == soft_iwarp_vendor;
 }
 
+bool Device::is_soft_roce() const noexcept { return attributes_.vendor_id == soft_roce_vendor; }
+
 Capabilities Device::capabilities() const {
   Capabilities can;
   can.provider = "verbs";
@@ -218,8 +219,10 @@ Capabilities Device::capabilities() const {
   constexpr unsigned type_2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
   can.atomics = has_atomics();
   can.endpoint_windows = attributes_.max_mw > 0 && (attributes_.device_cap_flags & type_2) != 0;
-  can.zero_based = true;
+  can.zero_based = !is_soft_iwarp();  // which ignores the address that it is given
+  can.solicited_waits = tells_solicited();
   can.shared_queues = limits_.shared_segments != 0;
+  can.shared_queues_across_zones = !is_soft_roce();
   can.immediate_data = can.unreliable = can.datagrams = can.sends_wait_for_receives = !is_iwarp();
   can.polls_per_turn = 256;
 
@@ -229,6 +232,10 @@ Capabilities Device::capabilities() const {
       {"DAT_IB_PORT_STATUS", ibv_port_state_str(port_.state)},
       {"DAT_IB_PORT_NUMBER", std::to_string(port_number_)},
   };
+  // DAT has no attribute for this.
+  if (can.shared_queues && limits_.shared_segments < limits_.segments) {
+    can.attributes.emplace_back("DAPPLE_MAX_SRQ_IOV", std::to_string(limits_.shared_segments));
+  }
   return can;
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "dapl/provider/transport.hpp"
@@ -32,26 +33,26 @@ struct QueueLimits {
   std::uint32_t inline_size = 0;
 };
 
-/// An object of the device, counted while it lives.
+/// An object of the device, counted while this holds it.
 template <class T>
 class Counted {
  public:
   Counted() noexcept = default;
-  Counted(T* object, std::uint64_t& count) noexcept : object_(object, Release{&count}) { ++count; }
+  Counted(T* object, std::uint64_t& count) : object_(object, Destroy{}), count_(&count) { ++count; }
 
   T* get() const noexcept { return object_.get(); }
   T* operator->() const noexcept { return get(); }
-  void reset() noexcept { object_.reset(); }
+  /// Keeps the object from being destroyed, on any thread.
+  std::shared_ptr<T> share() const noexcept { return object_; }
+  void reset() noexcept { *this = {}; }
 
  private:
-  struct Release {
-    void operator()(T* object) const noexcept {
-      Destroy{}(object);
-      --*count;
-    }
-    std::uint64_t* count;
+  struct Decrement {
+    void operator()(std::uint64_t* count) const noexcept { --*count; }
   };
-  std::unique_ptr<T, Release> object_;
+
+  std::shared_ptr<T> object_;
+  std::unique_ptr<std::uint64_t, Decrement> count_;
 };
 
 /// Opened apart from librdmacm's one context for the process, so that each IA has its own
@@ -63,6 +64,7 @@ class Device {
   Device& operator=(const Device&) = delete;
 
   ibv_context& context() const noexcept { return *context_; }
+  std::shared_ptr<ibv_context> share_context() const noexcept { return context_; }
   const char* name() const noexcept { return name_.c_str(); }
   const Address& address() const noexcept { return address_; }
   std::uint8_t port() const noexcept { return port_number_; }
@@ -74,6 +76,11 @@ class Device {
 
   bool is_iwarp() const noexcept { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
   bool is_soft_iwarp() const noexcept;
+  bool is_soft_roce() const noexcept;
+  /// Whether it raises IBV_EVENT_QP_LAST_WQE_REACHED, as InfiniBand demands.
+  bool tells_of_last_receive() const noexcept { return !is_iwarp() && !is_soft_roce(); }
+  /// Whether a completion queue can be armed for solicited messages alone.
+  bool tells_solicited() const noexcept { return !is_soft_iwarp(); }
   bool has_atomics() const noexcept { return attributes_.atomic_cap != IBV_ATOMIC_NONE; }
 
   Capabilities capabilities() const;
@@ -92,7 +99,7 @@ class Device {
   Error refusal(int number, Resource kind, std::uint64_t bytes) const noexcept;
   std::optional<std::uint64_t> on_device(Resource kind) const noexcept;
 
-  Owned<ibv_context> context_;
+  std::shared_ptr<ibv_context> context_;
   std::string name_;
   Address address_;
   ibv_gid gid_;

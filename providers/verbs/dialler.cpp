@@ -3,9 +3,9 @@
 #include <sys/eventfd.h>
 
 #include <cerrno>
-#include <csignal>
 
 #include "dapl/provider/error.hpp"
+#include "providers/verbs/thread.hpp"
 
 namespace dapl::verbs {
 
@@ -21,13 +21,7 @@ Dialler::Dialler(Reactor& reactor, rdma_cm_id& id, const rdma_conn_param& parame
   if (!finished_) throw Error::from_errno(errno, DAT_RESOURCE_TEP, "cannot create an eventfd");
   watch_.start(finished_.get(), EPOLLIN);
 
-  // The consumer's signals are not for this thread.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const int failure = pthread_create(&thread_, nullptr, dial, this);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  const int failure = create_thread(thread_, dial, this);
   if (failure != 0) throw Error::from_errno(failure, DAT_RESOURCE_TEP, "cannot start a thread");
 }
 

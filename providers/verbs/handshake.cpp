@@ -78,6 +78,13 @@ void Handshake::accept(CmRequest& request, const Offer& offer) noexcept {
   if (rdma_accept(id_.get(), &parameters_) != 0) fail_call(errno);
 }
 
+void Handshake::give_up_to(AbandonedConnect& connect) noexcept {
+  state_ = State::over;
+  id_->context = nullptr;
+  connect.event_channel = adapter_.manager().share_channel();
+  connect.id = std::move(id_);
+}
+
 void Handshake::hasten() noexcept {
   if (state_ == State::accepting && !adapter_.device().is_iwarp()) {
     rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
@@ -130,6 +137,7 @@ void Handshake::send_request() {
         hang_up();
         if (failure != 0) fail_call(failure);
       });
+  dialled_ = true;
 }
 
 void Handshake::take_reply(const CmEvent& event) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include "providers/verbs/abandoned.hpp"
 #include "providers/verbs/adapter.hpp"
 #include "providers/verbs/dialler.hpp"
 #include "providers/verbs/listener.hpp"
@@ -56,6 +57,9 @@ class Handshake final : private CmHandler {
 
   /// Stops a connect that is still in the kernel, which would keep the queue pair alive.
   void hang_up() noexcept { dialler_.reset(); }
+  /// Whether destroying it now would wait for the peer.
+  bool is_stuck() const noexcept { return dialled_ && state_ == State::connecting; }
+  void give_up_to(AbandonedConnect& connect) noexcept;
   /// The accepting side has had a message, so it need not wait for word that may have been lost.
   void hasten() noexcept;
   std::uint16_t local_port() const noexcept;
@@ -77,6 +81,7 @@ class Handshake final : private CmHandler {
   State state_ = State::idle;
   Service service_ = Service::reliable;
   std::uint8_t resolutions_ = 0;
+  bool dialled_ = false;
   rdma_conn_param parameters_{};
   Payload payload_;
   std::unique_ptr<Dialler> dialler_;

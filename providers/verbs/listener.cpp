@@ -29,6 +29,7 @@ CmListener::CmListener(Adapter& adapter, ListenerHost& host, std::optional<Quali
     : adapter_(adapter), host_(host) {
   if (qualifier == 0U) throw Error(DAT_CONN_QUAL_IN_USE, "qualifier 0 stands for no port");
   const std::uint16_t port = port_for(qualifier.value_or(0));
+  if (qualifier) adapter.manager().release(port);
   int failure = listen_on(port);
   // On iWARP, a port that is free to rdma_cm may yet be a TCP socket's.
   for (int tries = 1; !qualifier && failure == EADDRINUSE && tries < tries_for_any_port; ++tries) {

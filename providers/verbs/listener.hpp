@@ -12,10 +12,7 @@ class CmRequest final : public Request {
  public:
   CmRequest(Owned<rdma_cm_id> id, const rdma_conn_param& parameters,
             const Greeting& greeting) noexcept
-      : id_(std::move(id)),
-        parameters_(parameters),
-
-        datagram_queue_(greeting.datagram_queue) {}
+      : id_(std::move(id)), parameters_(parameters), datagram_queue_(greeting.datagram_queue) {}
 
   void reject(Bytes private_data) noexcept override;
 
@@ -28,7 +25,6 @@ class CmRequest final : public Request {
  private:
   Owned<rdma_cm_id> id_;
   rdma_conn_param parameters_;
-
   std::uint32_t datagram_queue_;
 };
 

@@ -3,13 +3,16 @@
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <sys/eventfd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "dapl/provider/descriptor.hpp"
 #include "dapl/provider/error.hpp"
 
 namespace dapl::verbs {
@@ -17,6 +20,16 @@ namespace {
 
 constexpr DAT_RETURN no_device = dat::error(DAT_PROVIDER_NOT_FOUND);
 constexpr DAT_RETURN no_address = dat::error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
+
+/// Short of descriptors, rdma-core does not say so, but finds no device. It needs no more at once
+/// than the transport will keep.
+void require_descriptors() {
+  std::array<Descriptor, 4> trial;
+  for (Descriptor& each : trial) {
+    each = Descriptor::open([] { return eventfd(0, EFD_CLOEXEC); });
+    if (!each) throw Error::from_errno(errno, DAT_RESOURCE_DEVICE, "cannot open an RDMA device");
+  }
+}
 
 std::vector<std::string> device_names() {
   int count = 0;
@@ -113,6 +126,7 @@ bool could_be_host(const Instance& instance) {
 }  // namespace
 
 Location locate(const Instance& instance) {
+  require_descriptors();
   const std::vector<std::string> devices = device_names();
   if (devices.empty()) {
     throw Error(no_device, "this host has no RDMA device; the adapters tcp and shm need none");

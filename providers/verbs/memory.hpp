@@ -16,6 +16,9 @@ class Domain final : public Zone {
   static ibv_pd* of(const Zone& zone) noexcept {
     return static_cast<const Domain&>(zone).domain_.get();
   }
+  static std::shared_ptr<ibv_pd> share(const Zone& zone) noexcept {
+    return static_cast<const Domain&>(zone).domain_.share();
+  }
 
  private:
   Counted<ibv_pd> domain_;

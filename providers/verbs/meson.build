@@ -8,6 +8,7 @@ verbs_wire_source = files('wire.cpp')
 if have_verbs
   verbs_plugin = shared_library(
     'dapl-verbs',
+    'abandoned.cpp',
     'adapter.cpp',
     'completions.cpp',
     'connection.cpp',
@@ -21,6 +22,8 @@ if have_verbs
     'location.cpp',
     'memory.cpp',
     'queue_pair.cpp',
+    'receive_queue.cpp',
+    'send_queue.cpp',
     'shared_queue.cpp',
     'transport.cpp',
     'usage.cpp',

@@ -5,7 +5,7 @@
 #include <cerrno>
 
 #include "providers/verbs/memory.hpp"
-#include "providers/verbs/queue_pair.hpp"
+#include "providers/verbs/work_request.hpp"
 
 namespace dapl::verbs {
 namespace {
@@ -17,7 +17,7 @@ constexpr std::uint32_t least_depth = 511;
 
 SharedReceives::SharedReceives(Device& device, TransportHost& host, Zone& zone, std::uint32_t depth,
                                std::uint32_t segments)
-    : host_(host), device_depth_(device.limits().shared_depth) {
+    : host_(host), device_(device), zone_(zone), device_depth_(device.limits().shared_depth) {
   // iWARP cannot wait for a receive in the backlog, so it gets all that a resize could ask for.
   if (!device.is_iwarp()) device_depth_ = std::min(device_depth_, std::max(depth, least_depth));
   for (;; device_depth_ /= 2) {
@@ -44,6 +44,11 @@ void SharedReceives::post(std::uint32_t slot, const Work& work) {
   }
 }
 
+void SharedReceives::share_with(AbandonedConnect& connect) const noexcept {
+  connect.zone_of_shared_queue = Domain::share(zone_);
+  connect.shared_queue = queue_.share();
+}
+
 void SharedReceives::used_one() noexcept {
   --on_device_;
   if (backlog_.empty()) return;
@@ -62,6 +67,7 @@ void SharedReceives::used_one() noexcept {
 int SharedReceives::hand_over(std::uint32_t slot, std::span<const Segment> segments) noexcept {
   ibv_recv_wr receive{WorkId(WorkId::Kind::shared_receive, 0, slot).value(), nullptr,
                       as_verbs(segments.data()), static_cast<int>(segments.size())};
+  if (segments.empty() && device_.is_soft_iwarp()) add_empty_segment(receive);
   ibv_recv_wr* refused = nullptr;
   const int result = ibv_post_srq_recv(queue_.get(), &receive, &refused);
   if (result == 0) ++on_device_;

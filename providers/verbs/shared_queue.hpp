@@ -5,6 +5,7 @@
 #include <span>
 
 #include "dapl/provider/connection.hpp"
+#include "providers/verbs/abandoned.hpp"
 #include "providers/verbs/device.hpp"
 
 namespace dapl::verbs {
@@ -15,12 +16,15 @@ class SharedReceives final : public SharedQueue {
  public:
   SharedReceives(Device& device, TransportHost& host, Zone& zone, std::uint32_t depth,
                  std::uint32_t segments);
+  ~SharedReceives() override { queue_->srq_context = nullptr; }
 
   void post(std::uint32_t slot, const Work& work) override;
   void resize(std::uint32_t /*depth*/) override {}
 
   ibv_srq* get() const noexcept { return queue_.get(); }
   std::uint32_t device_depth() const noexcept { return device_depth_; }
+
+  void share_with(AbandonedConnect& connect) const noexcept;
 
   /// One of its receives has completed.
   void used_one() noexcept;
@@ -34,6 +38,8 @@ class SharedReceives final : public SharedQueue {
   int hand_over(std::uint32_t slot, std::span<const Segment> segments) noexcept;
 
   TransportHost& host_;
+  const Device& device_;
+  const Zone& zone_;
   Counted<ibv_srq> queue_;
   std::uint32_t device_depth_;
   std::uint32_t on_device_ = 0;

@@ -14,6 +14,8 @@ constexpr std::uint32_t first_queue = 2, last_queue = 0xfffffe;
 constexpr std::array reply_mark{std::byte{'D'}, std::byte{'A'}, std::byte{'T'}, std::byte{1}};
 /// The versions of DAT and of the provider, as OpenFabrics uDAPL sends them.
 constexpr std::array reject_mark{std::byte{2}, std::byte{0}, std::byte{2}, std::byte{0}};
+constexpr std::array refusal_mark{std::byte{'I'}, std::byte{'R'}, std::byte{0}};
+constexpr std::size_t room_before_refusal = iwarp_room - 1 - refusal_mark.size();
 
 std::uint8_t code_of(Service service) {
   return service == Service::datagram ? datagram_code : unreliable_code;
@@ -90,6 +92,26 @@ std::optional<Greeting> decode_reply(Service asked, Bytes payload) noexcept {
     return std::nullopt;
   }
   return decode_service(asked, payload.subspan(reply_mark.size()));
+}
+
+Payload encode_reply_refusing_reads(Bytes private_data) noexcept {
+  std::array<std::byte, room_before_refusal> padded{};
+  const std::size_t size = std::min(private_data.size(), padded.size());
+  std::ranges::copy(private_data.first(size), padded.begin());
+  Payload payload;
+  payload.append(padded);
+  payload.append(std::array{static_cast<std::byte>(size)});
+  payload.append(refusal_mark);
+  return payload;
+}
+
+std::optional<Bytes> decode_reply_refusing_reads(Bytes payload) noexcept {
+  if (payload.size() != iwarp_room ||
+      !std::ranges::equal(payload.last(refusal_mark.size()), refusal_mark)) {
+    return std::nullopt;
+  }
+  const auto size = std::to_integer<std::size_t>(payload[room_before_refusal]);
+  return payload.first(std::min(size, room_before_refusal));
 }
 
 Payload encode_reject(Bytes private_data) noexcept {

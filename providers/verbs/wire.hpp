@@ -14,6 +14,8 @@ namespace dapl::verbs {
 inline constexpr std::size_t datagram_request_header_size = 4;
 inline constexpr std::size_t reply_header_size = 8;  // of the unreliable services
 inline constexpr std::size_t reject_header_size = 4;
+/// The private data that fits an MPA frame of Linux.
+inline constexpr std::size_t iwarp_room = 251;
 
 /// What one side tells the other in a request or a reply.
 struct Greeting {
@@ -50,6 +52,12 @@ std::optional<Greeting> decode_request(Retries retries, Bytes payload) noexcept;
 Payload encode_reply(const Greeting& greeting) noexcept;
 /// Empty unless the peer agreed to the service that was asked for.
 std::optional<Greeting> decode_reply(Service asked, Bytes payload) noexcept;
+
+/// Soft-iWARP grants every read depth that a requester asks for. To refuse reads, a reply fills
+/// all of `iwarp_room`, as no consumer's data does, and ends in a mark.
+Payload encode_reply_refusing_reads(Bytes private_data) noexcept;
+/// The consumer's data; empty if the reply is any other.
+std::optional<Bytes> decode_reply_refusing_reads(Bytes payload) noexcept;
 
 Payload encode_reject(Bytes private_data) noexcept;
 /// The consumer's data; empty if it was not a consumer that rejected.

@@ -187,7 +187,9 @@ void TwoSides::expect_access_error(Where where) {
 void TwoSides::expect_broken(Where where) {
   const DAT_EVENT_NUMBER client_event = next_ending(client.connect_evd, where);
   const DAT_EVENT_NUMBER server_event = next_ending(server.connect_evd, where);
-  if (client_event != DAT_CONNECTION_EVENT_BROKEN && server_event != DAT_CONNECTION_EVENT_BROKEN) {
+  // Soft-iWARP ends a connection for an unknown key without telling either side why.
+  if (has(feature::sends_wait) && client_event != DAT_CONNECTION_EVENT_BROKEN &&
+      server_event != DAT_CONNECTION_EVENT_BROKEN) {
     complain("BROKEN on one side at least", "DISCONNECTED on both", where);
   }
   expect_state(client, DAT_EP_STATE_DISCONNECTED, where);

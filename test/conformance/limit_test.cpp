@@ -206,9 +206,19 @@ TEST_F(Limits, AnEvdReachesItsLimitAndNoMore) {
   expect_explained({"max_evd_qlen", std::to_string(limits.max_evd_qlen)});
 }
 
+/// As many as an endpoint takes, unless the provider names a lower limit.
+DAT_COUNT most_srq_segments(const Adapter& adapter) {
+  const DAT_PROVIDER_ATTR& provider = adapter.provider();
+  for (const DAT_NAMED_ATTR& attribute :
+       std::span(provider.provider_specific_attr, provider.num_provider_specific_attr)) {
+    if (attribute.name == std::string_view("DAPPLE_MAX_SRQ_IOV")) return std::stoi(attribute.value);
+  }
+  return adapter.limits().max_iov_segments_per_dto;
+}
+
 TEST_F(Limits, AnSrqReachesItsLimitAndNoMore) {
   require(feature::srqs);
-  DAT_SRQ_ATTR attributes{limits.max_recv_per_srq, limits.max_iov_segments_per_dto, 0};
+  DAT_SRQ_ATTR attributes{limits.max_recv_per_srq, most_srq_segments(client_side), 0};
   DAT_SRQ_HANDLE srq = DAT_HANDLE_NULL;
   must(dat_srq_create(client_side.ia(), client_side.pz(), &attributes, &srq));
   DAT_LMR_TRIPLET segment = client_side.buffer(8).local();
@@ -218,6 +228,10 @@ TEST_F(Limits, AnSrqReachesItsLimitAndNoMore) {
   expect_code(dat_srq_create(client_side.ia(), client_side.pz(), &attributes, &srq),
               bad_argument(3));
   expect_explained({"max_recv_dtos", std::to_string(limits.max_recv_per_srq)});
+  attributes = {1, attributes.max_recv_iov + 1, 0};
+  expect_code(dat_srq_create(client_side.ia(), client_side.pz(), &attributes, &srq),
+              bad_argument(3));
+  expect_explained({"max_recv_iov", std::to_string(attributes.max_recv_iov - 1)});
 }
 
 TEST_F(Limits, AMessagePastTheLimitIsRefused) {

@@ -333,7 +333,9 @@ TEST(StateTable, CompletionPending) {
     waiting.pop_back();
     return subject;
   };
-  if (const auto event = event_within(accept_one().endpoint.connect_evd, 500ms)) {
+  // An iWARP device completes the accept by itself, however late.
+  const Duration watch = feature::sends_wait.advertised_by(scene.near) ? 500ms : patience();
+  if (const auto event = event_within(accept_one().endpoint.connect_evd, watch)) {
     ASSERT_EQ(event->event_number, DAT_CONNECTION_EVENT_ESTABLISHED);
     skip("the state does not last: an accept completes without a word from the requester");
   }

@@ -13,6 +13,7 @@ namespace verbs_test {
 namespace {
 
 using Naming = InGuest;
+using Qualifiers = InGuest;
 using SoftIwarp = InGuest;
 using Devices = OnBothDevices;
 INSTANTIATE_TEST_SUITE_P(Verbs, Devices, both_devices, device_name);
@@ -91,7 +92,8 @@ TEST_F(Naming, DeadEntriesSayWhyAndLeakNothing) {
   } entries[] = {
       {"no-device", DAT_PROVIDER_NOT_FOUND, "no RDMA device \"mlx4_0\""},
       {"no-port", DAT_INVALID_ADDRESS, "port 2 of rxe0"},
-      {"no-interface", DAT_INVALID_ADDRESS, "\"ib0\""},
+      {"no-interface", DAT_PROVIDER_NOT_FOUND, "no interface \"ib0\""},
+      {"no-host", DAT_INVALID_ADDRESS, "\"fabric9\" is not an interface, host name or address"},
       {"no-rdma", DAT_PROVIDER_NOT_FOUND, "127.0.0.1"},
       {"no-name", DAT_INVALID_PARAMETER, "names no device"},
   };
@@ -188,11 +190,30 @@ TEST_P(Devices, AChildDoesNotHideItsParentsDeath) {
   next_completion(server.recv_evd, DAT_DTO_ERR_FLUSHED);
 }
 
+TEST_F(Qualifiers, AreFreeAgainThoughAPeerNeverAnswersTheDisconnect) {
+  Child peer([](const Channel& test) {
+    Adapter adapter("rxe0");
+    connect(adapter.endpoint(), test.receive<Address>());
+    pause();
+  });
+  Adapter adapter("rxe0");
+  Listener listener = adapter.listen();
+  const Endpoint server = adapter.endpoint();
+  peer.channel().send(listener.address);
+  accept(server, listener);
+  peer.stop();
+  must(dat_ep_free(server.handle));
+  must(dat_psp_free(listener.psp));
+  EXPECT_EQ(dat_psp_create(adapter.ia(), listener.address.qualifier, listener.evd,
+                           DAT_PSP_CONSUMER_FLAG, &listener.psp),
+            DAT_SUCCESS);
+}
+
 TEST_P(Devices, DeletionUnderLoadEndsEverythingOnce) {
   shell(std::string("printf '%s\\n' 'link add spare0 up type dummy' "
                     "'address add 203.0.113.1/24 dev spare0' | ip -batch - && "
-                    "rdma link add doomed0 netdev spare0 type ") +
-        std::string(GetParam(), 3));
+                    "rdma link add doomed0 type ") +
+        std::string(GetParam(), 3) + " netdev spare0");
   Child user([](const Channel& test) {
     eventually([] { return try_to_open("doomed") == DAT_SUCCESS; });
     ConnectedPair pair("doomed");
@@ -244,6 +265,26 @@ TEST_F(SoftIwarp, AConnectToASilentHostStallsNothingAndTimesOut) {
   const auto start = std::chrono::steady_clock::now();
   must(adapter.close());
   EXPECT_LT(std::chrono::steady_clock::now() - start, patience());
+}
+
+TEST_F(SoftIwarp, AnUnansweredConnectHoldsUpNeitherItsEventNorTheClose) {
+  Adapter server_side("siw0");
+  const Listener listener = server_side.listen();
+  const int descriptors = open_descriptors();
+  Adapter client_side("siw0");
+  const Endpoint client = client_side.endpoint();
+  start_connect(client, listener.address);
+  const DAT_CR_HANDLE request = next_request(listener.evd);
+  must(dat_ep_disconnect(client.handle, DAT_CLOSE_ABRUPT_FLAG));
+  next_event(client.connect_evd, DAT_CONNECTION_EVENT_DISCONNECTED);
+  must(client_side.close());
+
+  // Had either waited for the kernel to give up, after 10 s, its queue pair would be gone.
+  DAPPLE_USAGE usage{};
+  must(dapple_ia_usage(server_side.ia(), &usage));
+  EXPECT_EQ(usage.connections.on_device, 1U);
+  must(dat_cr_reject(request, 0, nullptr));
+  eventually([&] { return open_descriptors() == descriptors; });
 }
 
 TEST_F(SoftIwarp, TheAcceptingSideMaySendFirst) {

@@ -9,6 +9,8 @@
 namespace verbs_test {
 namespace {
 
+constexpr std::uint32_t card_vendor = 1;
+
 std::atomic<Interposer*> current;
 
 template <class Function>
@@ -96,6 +98,7 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* attributes) {
   const int result = call(ibv_query_device, __func__, context, attributes);
   const Interposer* now = current;
   if (now != nullptr && now->max_completions != 0) attributes->max_cqe = now->max_completions;
+  if (now != nullptr && now->flushes_slowly) attributes->vendor_id = card_vendor;
   return result;
 }
 
@@ -144,7 +147,27 @@ ibv_ah* ibv_create_ah(ibv_pd* domain, ibv_ah_attr* path) {
   return create(ibv_create_ah, __func__, domain, path);
 }
 int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
+  Interposer* now = current;
+  if (now != nullptr && now->flushes_slowly && attributes->qp_state == IBV_QPS_ERR) {
+    now->flushing = pair;
+  }
   return call(ibv_modify_qp, __func__, pair, attributes, mask);
+}
+
+int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
+  Interposer* now = current;
+  ibv_qp* pair = now != nullptr ? now->flushing.exchange(nullptr) : nullptr;
+  if (pair == nullptr) return real(ibv_get_async_event, __func__)(context, event);
+  *event = {{.qp = pair}, IBV_EVENT_QP_LAST_WQE_REACHED};
+  return 0;
+}
+void ibv_ack_async_event(ibv_async_event* event) {
+  Interposer* now = current;
+  if (now != nullptr && event->event_type == IBV_EVENT_QP_LAST_WQE_REACHED) {
+    ++now->flushes_awaited;
+  } else {
+    real(ibv_ack_async_event, __func__)(event);
+  }
 }
 
 int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
@@ -153,7 +176,10 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
 int ibv_dealloc_pd(ibv_pd* domain) { return destroy(ibv_dealloc_pd, __func__, domain); }
 int ibv_dereg_mr(ibv_mr* region) { return destroy(ibv_dereg_mr, __func__, region); }
 int ibv_destroy_cq(ibv_cq* queue) { return destroy(ibv_destroy_cq, __func__, queue); }
-int ibv_destroy_qp(ibv_qp* pair) { return destroy(ibv_destroy_qp, __func__, pair); }
+int ibv_destroy_qp(ibv_qp* pair) {
+  if (Interposer* now = current) now->flushing = nullptr;
+  return destroy(ibv_destroy_qp, __func__, pair);
+}
 int ibv_destroy_srq(ibv_srq* queue) { return destroy(ibv_destroy_srq, __func__, queue); }
 int ibv_destroy_ah(ibv_ah* route) { return destroy(ibv_destroy_ah, __func__, route); }
 

@@ -28,6 +28,12 @@ struct Interposer {
   /// More queue pairs than this are refused with ENOMEM.
   std::atomic<int> queue_pairs_left = INT32_MAX;
 
+  /// As a card does, the device says a little later that a queue pair in the error state has
+  /// flushed its shared receives. Those that are destroyed before that lose some.
+  bool flushes_slowly = false;
+  std::atomic<ibv_qp*> flushing = nullptr;
+  std::atomic<int> flushes_awaited = 0;
+
   /// Counts down with each call that can fail; the one that brings it to 0 fails.
   std::atomic<int> calls_until_failure = 0;
   std::atomic<const char*> failed_call = nullptr;

@@ -102,6 +102,17 @@ TEST(Maps, EveryAsynchronousEvent) {
   }
 }
 
+TEST(Wire, AReplyThatRefusesReadsKeepsTheConsumersData) {
+  for (const std::string& data : {""s, "hello"s, std::string(247, 'x')}) {
+    const Payload reply = encode_reply_refusing_reads(bytes(data));
+    EXPECT_EQ(text(reply.bytes()),
+              data + std::string(247 - data.size(), 0) + static_cast<char>(data.size()) + "IR\0"s);
+    EXPECT_EQ(text(decode_reply_refusing_reads(reply.bytes()).value()), data);
+    EXPECT_FALSE(decode_reply_refusing_reads(reply.bytes().last(247)));
+  }
+  EXPECT_FALSE(decode_reply_refusing_reads(bytes(std::string(251, 'x'))));
+}
+
 TEST(Wire, ReliableMessagesAreThoseOfOpenFabrics) {
   const std::string data = "hello";
   const Greeting greeting{Service::reliable, 0, bytes(data)};

@@ -137,23 +137,43 @@ TEST_P(Quirks, SmallCompletionQueuesMultiplyAndIdleOnesAreNotPolled) {
   }
 }
 
+DAT_SRQ_HANDLE small_shared_queue(Adapter& adapter) {
+  DAT_SRQ_ATTR wanted{.max_recv_dtos = 4, .max_recv_iov = 2, .low_watermark = 0};
+  DAT_SRQ_HANDLE shared = DAT_HANDLE_NULL;
+  must(dat_srq_create(adapter.ia(), adapter.pz(), &wanted, &shared));
+  return shared;
+}
+
+Endpoint endpoint_on(Adapter& adapter, DAT_SRQ_HANDLE shared) {
+  Endpoint endpoint = adapter.endpoint();
+  const DAT_EP_ATTR attributes = modest_attributes();
+  must(dat_ep_create_with_srq(adapter.ia(), adapter.pz(), endpoint.recv_evd, endpoint.request_evd,
+                              endpoint.connect_evd, shared, &attributes, &endpoint.handle));
+  return endpoint;
+}
+
+TEST_F(SoftRoce, AQueuePairOutlivesItsHoldOnSharedReceives) {
+  Interposer device;
+  device.flushes_slowly = true;
+  Adapter adapter("rxe0");
+  const Endpoint server = endpoint_on(adapter, small_shared_queue(adapter));
+  connect(adapter.endpoint(), adapter, server);
+  must(dat_ep_free(server.handle));
+  EXPECT_EQ(device.flushes_awaited, 1);
+}
+
 TEST_F(SoftRoce, ASharedQueueGrowsBeyondTheDevice) {
   Interposer device;
   device.max_completions = 64;
   Adapter adapter("rxe0");
-  DAT_SRQ_ATTR wanted{.max_recv_dtos = 4, .max_recv_iov = 2, .low_watermark = 0};
-  DAT_SRQ_HANDLE shared = DAT_HANDLE_NULL;
-  must(dat_srq_create(adapter.ia(), adapter.pz(), &wanted, &shared));
+  const DAT_SRQ_HANDLE shared = small_shared_queue(adapter);
   must(dat_srq_resize(shared, 100));
   const Buffer into = adapter.buffer(100 * 64);
   for (int index = 0; index < 100; ++index) {
     must(dat_srq_post_recv(shared, 2, scattered(into.slice(64 * index, 64), 2).data(),
                            cookie(index)));
   }
-  Endpoint server = adapter.endpoint();
-  const DAT_EP_ATTR attributes = modest_attributes();
-  must(dat_ep_create_with_srq(adapter.ia(), adapter.pz(), server.recv_evd, server.request_evd,
-                              server.connect_evd, shared, &attributes, &server.handle));
+  const Endpoint server = endpoint_on(adapter, shared);
   const Endpoint client = adapter.endpoint();
   connect(client, adapter, server);
   const Buffer from = adapter.buffer(32);
@@ -232,8 +252,8 @@ TEST_P(Quirks, EachVerbsCallFailsInTurn) {
     failed.insert(device.failed_call.load());
     ASSERT_LT(std::chrono::steady_clock::now() - start, patience()) << "an event never came";
     EXPECT_EQ(complaint.find("DAT_INTERNAL_ERROR"), std::string::npos);
-    EXPECT_EQ(device.live_objects, 0);
-    ASSERT_EQ(open_descriptors(), descriptors);
+    // An abandoned iWARP connect goes a moment later.
+    eventually([&] { return device.live_objects == 0 && open_descriptors() == descriptors; });
   }
   for (const char* call : {"ibv_open_device", "ibv_create_qp", "ibv_reg_mr_iova2", "rdma_listen",
                            "rdma_connect", "rdma_accept", "ibv_post_recv", "ibv_post_send"}) {

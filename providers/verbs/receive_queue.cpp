@@ -1,0 +1,73 @@
+#include "providers/verbs/receive_queue.hpp"
+
+#include <endian.h>
+
+#include "providers/verbs/maps.hpp"
+
+namespace dapl::verbs {
+namespace {
+
+/// Soft-RoCE passes on the kernel's own value for IBV_WC_WITH_INV.
+constexpr unsigned kernel_invalidated_flag = 1 << 2;
+
+}  // namespace
+
+ReceiveQueue::ReceiveQueue(QueueOwner& owner, ConnectionHost& host, const Device& device,
+                           DeviceQueue queue, SharedReceives* shared) noexcept
+    : owner_(owner),
+      host_(host),
+      queue_(queue),
+      shared_(shared),
+      invalidated_flag_(IBV_WC_WITH_INV | (device.is_soft_roce() ? kernel_invalidated_flag : 0)),
+      all_solicited_(!device.tells_solicited()),
+      needs_a_segment_(device.is_soft_iwarp()),
+      room_(queue.depth),
+      next_(host.receives().head()) {}
+
+void ReceiveQueue::start() {
+  while (room_ != 0 && next_ != host_.receives().tail()) {
+    check(submit(host_.receives()[next_]), "cannot post a receive");
+  }
+}
+
+void ReceiveQueue::stop() noexcept {
+  stopped_ = true;
+  room_ = 0;
+}
+
+Arrival ReceiveQueue::arrival_of(const ibv_wc& completion) const noexcept {
+  Arrival arrival{.length = completion.byte_len, .solicited = all_solicited_};
+  if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
+    arrival.value = be32toh(completion.imm_data);
+    arrival.kind = completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM ? Arrival::Kind::write_immediate
+                                                                  : Arrival::Kind::send_immediate;
+  } else if ((completion.wc_flags & invalidated_flag_) != 0) {
+    arrival.value = completion.invalidated_rkey;
+    arrival.kind = Arrival::Kind::send_invalidate;
+  }
+  return arrival;
+}
+
+bool ReceiveQueue::complete(WorkId id, const ibv_wc& completion) noexcept {
+  const Status status = failed_ ? DAT_DTO_ERR_FLUSHED : receive_status(completion.status);
+  failed_ = status != DAT_DTO_SUCCESS;
+  if (shared_ != nullptr) {
+    shared_->used_one();
+    host_.claim_shared_receive(id.number());
+  } else if (status == DAT_DTO_ERR_FLUSHED) {
+    owner_.flushed();
+    return false;
+  }
+  if (failed_) [[unlikely]] {
+    host_.complete_receive(status, {});
+    return false;
+  }
+  host_.complete_receive(status, arrival_of(completion));
+  if (shared_ == nullptr && !stopped_) {
+    ++room_;
+    if (next_ != host_.receives().tail()) post(host_.receives()[next_]);
+  }
+  return true;
+}
+
+}  // namespace dapl::verbs

@@ -1,0 +1,81 @@
+// Carries an endpoint's requests to a queue pair, and their completions back. A request that the
+// device has no room for waits where it is, in the endpoint's own queue.
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <cstdint>
+
+#include "dapl/provider/connection.hpp"
+#include "providers/verbs/device.hpp"
+#include "providers/verbs/work_request.hpp"
+
+namespace dapl::verbs {
+
+/// The Q_Key of every datagram: the one that librdmacm uses.
+inline constexpr std::uint32_t datagram_key = RDMA_UDP_QKEY;
+
+class SendQueue {
+ public:
+  SendQueue(QueueOwner& owner, ConnectionHost& host, const Device& device, DeviceQueue queue,
+            const ibv_qp_cap& size) noexcept;
+
+  /// Requests wait for this. It does nothing once the queue has stopped.
+  void start() noexcept;
+  /// Posts nothing more.
+  void stop() noexcept;
+  bool is_waiting() const noexcept { return phase_ == Phase::waiting; }
+
+  /// Reads and atomics will fail with this status, which a device might leave hanging.
+  void refuse_reads(Status status) noexcept { read_status_ = status; }
+
+  /// `work` has just joined the host's requests.
+  void post(const Work& work) noexcept;
+  /// Sends an RDMA write of no bytes, which neither consumer sees, if requests have gone before.
+  void nudge() noexcept;
+  void complete(WorkId id, ibv_wc_status status) noexcept;
+
+ private:
+  enum class Phase : std::uint8_t {
+    waiting,
+    sending,
+    stopped,
+    failed,  // so later completions are left to the core to flush
+  };
+
+  /// How much of the next request is on the device.
+  struct Progress {
+    std::uint32_t bytes = 0;
+    std::uint32_t segment = 0;
+    std::uint32_t offset = 0;  // in that segment
+  };
+
+  bool is_fenced_here(const Work& work) const noexcept;
+  void pump() noexcept;
+  Status post_next(const Work& work) noexcept;
+  Status post_piece(const Work& work, ibv_send_wr& request, std::uint32_t max_segments) noexcept;
+  bool submit(ibv_send_wr& request) noexcept;
+  void fail() noexcept;
+
+  QueueOwner& owner_;
+  ConnectionHost& host_;
+  const Device& device_;
+  DeviceQueue queue_;
+  /// Of one work request.
+  std::uint32_t max_segments_, max_inline_, max_length_;
+
+  /// Free entries of the device's queue; 0 unless sending.
+  std::uint32_t room_ = 0;
+  /// The first of the host's requests that is not wholly on the device.
+  Sequence next_;
+  /// Before this, all but reads have finished: Soft-iWARP lets others overtake a read.
+  Sequence finished_;
+  Sequence first_;
+  Progress progress_;
+  Status read_status_ = DAT_DTO_SUCCESS;
+  Phase phase_ = Phase::waiting;
+  /// The device would not take a post, so later ones must not overtake it.
+  bool refused_ = false;
+};
+
+}  // namespace dapl::verbs
