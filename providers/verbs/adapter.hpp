@@ -5,6 +5,7 @@
 #include "providers/verbs/completions.hpp"
 #include "providers/verbs/connection_manager.hpp"
 #include "providers/verbs/device.hpp"
+#include "providers/verbs/routes.hpp"
 
 namespace dapl::verbs {
 
@@ -17,6 +18,7 @@ class Adapter {
   const Device& device() const noexcept { return device_; }
   ConnectionManager& manager() noexcept { return manager_; }
   Completions& completions() noexcept { return completions_; }
+  Routes& routes() noexcept { return routes_; }
 
   /// Acts on the device's asynchronous events so far.
   void take_events() noexcept;
@@ -28,6 +30,7 @@ class Adapter {
   Device device_;
   ConnectionManager manager_;
   Completions completions_;
+  Routes routes_;
   Watch events_;
 };
 

@@ -1,6 +1,7 @@
 #include "providers/verbs/datagram.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace dapl::verbs {
 namespace {
@@ -35,6 +36,7 @@ class DatagramPair::Introduction final : private Handshake::Owner {
   void accept(std::list<Introduction>::iterator self, CmRequest& request, Bytes private_data) {
     self_ = self;
     peer_.passive = true;
+    private_data_.append(request.private_data());
     if (!prepare(request.id(), {Service::datagram, request.datagram_queue(), {}})) {
       return fail(Outcome::broken, "the peer gave up before it was accepted", {});
     }
@@ -79,13 +81,13 @@ class DatagramPair::Introduction final : private Handshake::Owner {
     auto handle = owner_.adapter().device().own(
         ibv_create_ah(owner_.pair()->pd, &path->attributes.ah_attr), Resource::route);
     peer_.queue_number = greeting.datagram_queue;
-    peer_.route = handle.get();
-    owner_.routes_[peer_.route].handle = std::move(handle);
+    peer_.route = owner_.adapter().routes().add(std::move(handle), owner_);
     return true;
   }
 
   void established(Bytes private_data) noexcept override {
-    owner_.host().peer_found(peer_, private_data);
+    // Consumers tell their peers apart by it, on the accepting side too.
+    owner_.host().peer_found(peer_, peer_.passive ? private_data_.bytes() : private_data);
     owner_.introductions_.erase(self_);
   }
 
@@ -99,7 +101,7 @@ class DatagramPair::Introduction final : private Handshake::Owner {
   }
 
   void fail(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept {
-    owner_.routes_.erase(peer_.route);
+    owner_.adapter().routes().remove(peer_.route);
     owner_.host().peer_failed(peer_.address, outcome, cause, reject_data);
     owner_.introductions_.erase(self_);
   }
@@ -108,7 +110,7 @@ class DatagramPair::Introduction final : private Handshake::Owner {
   std::list<Introduction>::iterator self_;
   DatagramPeer peer_;
   Qualifier qualifier_ = 0;
-  Payload private_data_;
+  Payload private_data_;  // of the request
   Deadline patience_;
   Counted<ibv_qp> stand_in_;
   std::optional<Handshake> handshake_;
@@ -116,14 +118,17 @@ class DatagramPair::Introduction final : private Handshake::Owner {
 };
 
 DatagramPair::DatagramPair(Adapter& adapter, ConnectionHost& host, const ConnectionSpec& spec)
-    : QueuePair(adapter, host, spec) {
+    : QueuePair(adapter, host, spec), routes_in_use_(std::bit_ceil(spec.request_depth)) {
   modify({.qp_state = IBV_QPS_RTR}, IBV_QP_STATE);
   modify({.qp_state = IBV_QPS_RTS}, IBV_QP_STATE | IBV_QP_SQ_PSN);
   report_completions();
   requests().start();
 }
 
-DatagramPair::~DatagramPair() { close(); }
+DatagramPair::~DatagramPair() {
+  close();
+  adapter().routes().remove_all_of(*this);
+}
 
 template <class Start>
 void DatagramPair::introduce(const Address& peer, Start start) {
@@ -151,32 +156,20 @@ void DatagramPair::accept(Request& request, Bytes private_data) {
             [&](auto introduction) { introduction->accept(introduction, asked, private_data); });
 }
 
+void DatagramPair::post_request(const Work& work) noexcept {
+  const Sequence newest = host().requests().tail() - 1;
+  routes_in_use_[newest % routes_in_use_.size()] =
+      adapter().routes().find(work.datagram.route, pair()->pd);
+  QueuePair::post_request(work);
+}
+
 ibv_ah* DatagramPair::route_for(Sequence datagram) const noexcept {
-  const auto found = routes_.find(host().requests()[datagram].datagram.route);
-  if (found == routes_.end()) return nullptr;
-  const Route& route = found->second;
-  const bool in_time = !route.needed_until || precedes(datagram, *route.needed_until);
-  return in_time ? route.handle.get() : nullptr;
+  return routes_in_use_[datagram % routes_in_use_.size()].get();
 }
 
 bool DatagramPair::forget_peer(void* route) noexcept {
-  const auto found = routes_.find(route);
-  if (found == routes_.end() || found->second.needed_until) return false;
-  const WorkQueue& posted = host().requests();
-  if (posted.empty() && !has_forgotten_) {
-    routes_.erase(found);
-    return true;
-  }
-  // The device reads a handle when it sends, so one that is in use goes at a later call.
-  found->second.needed_until = posted.tail();
-  has_forgotten_ = false;
-  std::erase_if(routes_, [&](const auto& entry) {
-    const auto until = entry.second.needed_until;
-    if (!until) return false;
-    const bool needed = precedes(posted.head(), *until);
-    has_forgotten_ |= needed;
-    return !needed;
-  });
+  if (!adapter().routes().find(route, pair()->pd)) return false;
+  adapter().routes().remove(route);
   return true;
 }
 

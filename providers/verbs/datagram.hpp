@@ -1,7 +1,8 @@
 #pragma once
 
 #include <list>
-#include <unordered_map>
+#include <memory>
+#include <vector>
 
 #include "providers/verbs/handshake.hpp"
 #include "providers/verbs/queue_pair.hpp"
@@ -17,23 +18,19 @@ class DatagramPair final : public QueuePair {
 
   void connect(const ConnectSpec& spec) override;
   void accept(Request& request, Bytes private_data) override;
+  void post_request(const Work& work) noexcept override;
   bool forget_peer(void* route) noexcept override;
 
  private:
   class Introduction;
 
-  struct Route {
-    Counted<ibv_ah> handle;
-    /// Set once the consumer has freed it: requests before this may still use it.
-    std::optional<Sequence> needed_until;
-  };
-
   ibv_ah* route_for(Sequence datagram) const noexcept override;
   template <class Start>
   void introduce(const Address& peer, Start start);
 
-  std::unordered_map<void*, Route> routes_;
-  bool has_forgotten_ = false;
+  /// The route of each request, by its Sequence: the device reads one when it sends, which may be
+  /// after the consumer has freed it.
+  std::vector<std::shared_ptr<ibv_ah>> routes_in_use_;
   std::list<Introduction> introductions_;
 };
 

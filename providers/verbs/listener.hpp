@@ -12,7 +12,9 @@ class CmRequest final : public Request {
  public:
   CmRequest(Owned<rdma_cm_id> id, const rdma_conn_param& parameters,
             const Greeting& greeting) noexcept
-      : id_(std::move(id)), parameters_(parameters), datagram_queue_(greeting.datagram_queue) {}
+      : id_(std::move(id)), parameters_(parameters), datagram_queue_(greeting.datagram_queue) {
+    private_data_.append(greeting.private_data);
+  }
 
   void reject(Bytes private_data) noexcept override;
 
@@ -21,11 +23,13 @@ class CmRequest final : public Request {
   Address peer() const noexcept;
   const rdma_conn_param& parameters() const noexcept { return parameters_; }
   std::uint32_t datagram_queue() const noexcept { return datagram_queue_; }
+  Bytes private_data() const noexcept { return private_data_.bytes(); }
 
  private:
   Owned<rdma_cm_id> id_;
   rdma_conn_param parameters_;
   std::uint32_t datagram_queue_;
+  Payload private_data_;
 };
 
 /// Takes requests for all three services.

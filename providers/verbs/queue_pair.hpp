@@ -20,7 +20,7 @@ class QueuePair : public Connection, protected QueueOwner {
   QueuePair& operator=(const QueuePair&) = delete;
   ~QueuePair() override;
 
-  void post_request(const Work& work) noexcept final { requests_.post(work); }
+  void post_request(const Work& work) noexcept override { requests_.post(work); }
   void post_receive(const Work& work) noexcept final { receives_.post(work); }
 
   void complete(const ibv_wc& completion) noexcept;

@@ -71,7 +71,8 @@ class QueueOwner {
  public:
   /// The device has flushed or refused work without saying why.
   virtual void flushed() noexcept = 0;
-  /// For one of the host's requests. Null if the consumer made it up, or had freed it by then.
+  /// For one of the host's requests. Null if the consumer made it up, or had freed it before the
+  /// post.
   virtual ibv_ah* route_for(Sequence /*datagram*/) const noexcept { return nullptr; }
 
  protected:

@@ -162,6 +162,7 @@ TEST_F(Datagrams, OneEndpointMeetsSeveralPeersAtOnce) {
     const DAT_EVENT active = hub.next_peer();
     const DAT_EVENT passive = spoke.next_peer();
     EXPECT_EQ(data_of(active, answer.size()), answer);
+    EXPECT_EQ(data_of(passive, hello.size()), hello);
     EXPECT_EQ(extension_of(active).type, DAT_IB_UD_REMOTE_AH);
     EXPECT_EQ(extension_of(passive).type, DAT_IB_UD_PASSIVE_REMOTE_AH);
     expect_delivery(hub, extension_of(active).remote_ah, spoke, ++seed);
@@ -202,6 +203,15 @@ TEST_F(Datagrams, AConnectWaitsAMomentForItsListener) {
                       DAT_PSP_CONSUMER_FLAG, &other.listener.psp));
   must(dat_cr_accept(other.next_request(), other.endpoint.handle, 0, nullptr));
   expect_delivery(one, extension_of(one.next_peer()).remote_ah, other, 1);
+}
+
+TEST_F(Datagrams, AnAddressHandleServesEveryEndpointOfItsZone) {
+  Station one;
+  Station other;
+  const DAT_IB_ADDR_HANDLE peer = introduce(one, other);
+  one.endpoint = one.adapter.endpoint(datagram_attributes());
+  introduce(one, other);
+  expect_delivery(one, peer, other, 1);
 }
 
 TEST_F(Datagrams, AFreedAddressHandleServesWhatWasPostedAndNothingMore) {
