@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <exception>
 #include <new>
 
@@ -17,8 +19,9 @@ DAT_RETURN guarded(Body body) noexcept {
   } catch (const std::bad_alloc&) {
     return fail(no_resources(DAT_RESOURCE_MEMORY), "the registry is out of memory");
   } catch (const std::exception& exception) {
-    return fail(no_resources(DAT_RESOURCE_DEVICE), "%s; see \"ulimit -n\" and \"ulimit -v\"",
-                exception.what());
+    return fail(no_resources(DAT_RESOURCE_DEVICE),
+                "%s; see \"ulimit -n\", now %ld, and \"ulimit -v\"", exception.what(),
+                sysconf(_SC_OPEN_MAX));
   }
 }
 
