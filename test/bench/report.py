@@ -43,11 +43,14 @@ class Table:
     def add(self, *cells: str) -> None:
         self.rows.append(cells)
 
-    def target(self, text: str, met: bool) -> str:
-        """Counts a target, and gives its cell."""
+    def count(self, met: bool) -> bool:
         self.met += met
         self.missed += not met
-        return f"{text}: {'met' if met else '**missed**'}"
+        return met
+
+    def target(self, text: str, met: bool) -> str:
+        """Counts a target, and gives its cell."""
+        return f"{text}: {'met' if self.count(met) else '**missed**'}"
 
     def markdown(self) -> str:
         rows = [self.columns, *self.rows]
