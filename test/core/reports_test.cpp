@@ -118,6 +118,7 @@ TEST_F(Reports, EveryEndingInEveryStateGivesOneEventAndFlushes) {
     for (std::size_t column = 0; column < states.size(); ++column) {
       SCOPED_TRACE(testing::Message()
                    << "outcome " << int(row.first) << ", state " << states[column]);
+      const auto start = std::chrono::steady_clock::now();
       const Endpoint endpoint = endpoint_in(states[column]);
       // A refused connect is tried again for a while, and each try is refused in turn.
       int reports = 0;
@@ -129,7 +130,12 @@ TEST_F(Reports, EveryEndingInEveryStateGivesOneEventAndFlushes) {
           stage.endpoint->ended(Outcome::unreachable, "only the first report counts");
         });
       } while (endpoint.state() != DAT_EP_STATE_DISCONNECTED);
-      EXPECT_EQ(reports > 1, row.first == Outcome::refused && states[column] == active);
+      if (row.first != Outcome::refused || states[column] != active) {
+        EXPECT_EQ(reports, 1);
+      } else {
+        // The last pause is a small part of the second, however few tries a stalled machine makes.
+        EXPECT_GT(std::chrono::steady_clock::now() - start, std::chrono::milliseconds(700));
+      }
 
       next_event(endpoint.connect_evd, row.second[column]);
       if (row.second[column] != closed) {

@@ -47,12 +47,18 @@ Census::Census()
       threads_(list_folder("/proc/self/task").size()),
       shared_mappings_(count_shared_mappings()) {}
 
-void Census::must_be_unchanged(support::Where where) const {
+void Census::must_be_unchanged(support::Where where) const { await(false, where); }
+
+void Census::must_not_have_grown(support::Where where) const { await(true, where); }
+
+void Census::await(bool fewer_descriptors_will_do, support::Where where) const {
   try {
     // The first count may itself have caught a thread that was leaving.
-    support::eventually([this] {
+    support::eventually([&] {
       const Census now;
-      return now.descriptors_ == descriptors_ && now.threads_ <= threads_ &&
+      const bool descriptors_fit = now.descriptors_ == descriptors_ ||
+                                   (fewer_descriptors_will_do && now.descriptors_ < descriptors_);
+      return descriptors_fit && now.threads_ <= threads_ &&
              now.shared_mappings_ == shared_mappings_;
     });
   } catch (const support::Failure&) {

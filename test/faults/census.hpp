@@ -21,8 +21,11 @@ class Census {
 
   /// Throws unless the counts come back. A joined thread stays in /proc for a moment.
   void must_be_unchanged(support::Where where = {}) const;
+  /// For a count taken after traffic, which may have caught sockets closing in the background.
+  void must_not_have_grown(support::Where where = {}) const;
 
  private:
+  void await(bool fewer_descriptors_will_do, support::Where where) const;
   [[nodiscard]] std::string text() const;
 
   std::size_t descriptors_, threads_, shared_mappings_;

@@ -82,7 +82,7 @@ void expect_flat(unsigned rounds, const std::function<void()>& work) {
   const Census before;
   const std::size_t heap_before = heap_in_use();
   for (unsigned round = 0; round < rounds; ++round) work();
-  before.must_be_unchanged();
+  before.must_not_have_grown();
   // The C library counts the blocks in its caches as in use. Sanitizers do their own counting.
   constexpr std::size_t slack = 256 * 1024;
   const std::size_t heap_after = heap_in_use();

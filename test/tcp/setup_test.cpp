@@ -121,14 +121,24 @@ TEST(Listening, SilenceEndsAfterTheHandshakeTimeOut) {
   const Setting setting("DAPL_TCP_HANDSHAKE_MS", "300");
   Adapter adapter("tcp");
   const auto listener = adapter.listen();
-  MockPeer unconfirmed(listener.address);
-  unconfirmed.send(request);
+  // On a stalled machine this one may itself be too slow with its request.
+  std::optional<MockPeer> unconfirmed;
+  std::optional<DAT_EVENT> arrival;
+  support::eventually([&] {
+    unconfirmed.emplace(listener.address).send(request);
+    support::eventually([&] {
+      arrival = support::event_within(listener.evd, {});
+      return arrival || unconfirmed->has_input();
+    });
+    return arrival.has_value();
+  });
   const MockPeer silent(listener.address);
   const MockPeer halfway(listener.address);
   halfway.send({request.begin(), request.end() - 1});
 
   const Endpoint endpoint = adapter.endpoint();
-  must(dat_cr_accept(next_request(listener.evd), endpoint.handle, 0, nullptr));
+  must(dat_cr_accept(arrival.value().event_data.cr_arrival_event_data.cr_handle, endpoint.handle, 0,
+                     nullptr));
   next_event(endpoint.connect_evd, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
   EXPECT_TRUE(silent.is_dropped());
   EXPECT_TRUE(halfway.is_dropped());
