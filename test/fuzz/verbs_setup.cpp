@@ -35,6 +35,12 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     check(reply->service == asked, "a reply cannot change the service");
     check_greeting(*reply, encode_reply(*reply), payload);
   }
+  if (const auto greeting = decode_reply_refusing_reads(payload)) {
+    check(fuzz::lies_within(*greeting, payload), "private data is part of the message");
+    const Payload again = encode_reply_refusing_reads(*greeting);
+    check(fuzz::same(decode_reply_refusing_reads(again.bytes()).value(), *greeting),
+          "a reply that refuses reads keeps its data");
+  }
   if (const auto reason = decode_reject(payload)) {
     const Payload again = encode_reject(*reason);
     check(fuzz::same(decode_reject(again.bytes()).value(), *reason), "a rejection keeps its data");
