@@ -29,6 +29,8 @@ if have_verbs
     'usage.cpp',
     verbs_wire_source,
     dependencies: [dapl_provider_dep, ibverbs, rdmacm, threads],
+    # Vector code for two adjacent counters makes a post longer.
+    cpp_args: cpp.get_supported_arguments('-fno-tree-slp-vectorize'),
     kwargs: plugin_options,
   )
   plugins += verbs_plugin

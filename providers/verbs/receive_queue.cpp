@@ -26,13 +26,28 @@ ReceiveQueue::ReceiveQueue(QueueOwner& owner, ConnectionHost& host, const Device
 
 void ReceiveQueue::start() {
   while (room_ != 0 && next_ != host_.receives().tail()) {
-    check(submit(host_.receives()[next_]), "cannot post a receive");
+    check(submit_any(host_.receives()[next_]), "cannot post a receive");
   }
 }
 
 void ReceiveQueue::stop() noexcept {
   stopped_ = true;
   room_ = 0;
+}
+
+int ReceiveQueue::submit_any(const Work& work) noexcept {
+  ibv_recv_wr receive{.sg_list = as_verbs(work.segments().data()), .num_sge = work.segment_count};
+  if (work.segment_count == 0 && needs_a_segment_) add_empty_segment(receive);
+  return submit(receive);
+}
+
+void ReceiveQueue::post_any(const Work& work) noexcept {
+  if (room_ != 0 && submit_any(work) != 0) refused();
+}
+
+void ReceiveQueue::refused() noexcept {
+  stop();  // or a later receive would take its place
+  owner_.flushed();
 }
 
 Arrival ReceiveQueue::arrival_of(const ibv_wc& completion) const noexcept {

@@ -26,8 +26,12 @@ class ReceiveQueue {
   /// `work` has just joined the host's receives.
   void post(const Work& work) noexcept {
     // Whenever there is room, nothing is waiting for it.
-    if (room_ != 0 && submit(work) != 0) [[unlikely]] {
-      owner_.flushed();
+    if (room_ == 0 || work.segment_count != 1) [[unlikely]] {
+      return post_any(work);
+    }
+    plain_receive_.sg_list = as_verbs(&work.only_segment);
+    if (submit(plain_receive_) != 0) [[unlikely]] {
+      refused();
     }
   }
 
@@ -37,21 +41,15 @@ class ReceiveQueue {
  private:
   Arrival arrival_of(const ibv_wc& completion) const noexcept;
 
-  int submit(const Work& work) noexcept {
-    ibv_recv_wr receive{WorkId(WorkId::Kind::receive, queue_.owner, next_).value(), nullptr,
-                        as_verbs(work.segments().data()), work.segment_count};
-    if (work.segment_count == 0 && needs_a_segment_) [[unlikely]] {
-      add_empty_segment(receive);
-    }
-    ibv_recv_wr* refused;
-    ++next_;
+  int submit(ibv_recv_wr& receive) noexcept {
+    receive.wr_id = receive_id_ | next_++;
     --room_;
-    const int result = ibv_post_recv(queue_.pair, &receive, &refused);
-    if (result != 0) [[unlikely]] {
-      stop();  // or a later receive would take its place
-    }
-    return result;
+    return ibv_post_recv(queue_.pair, &receive, &refused_receive_);
   }
+
+  int submit_any(const Work& work) noexcept;
+  void post_any(const Work& work) noexcept;
+  void refused() noexcept;
 
   QueueOwner& owner_;
   ConnectionHost& host_;
@@ -69,6 +67,11 @@ class ReceiveQueue {
   bool stopped_ = false;
   /// A completion has failed, so later ones are left to the core to flush.
   bool failed_ = false;
+
+  /// The commonest receive, and its WorkId, as far as they are always the same.
+  ibv_recv_wr plain_receive_{.num_sge = 1};
+  std::uint64_t receive_id_ = WorkId(WorkId::Kind::receive, queue_.owner, 0).value();
+  ibv_recv_wr* refused_receive_ = nullptr;
 };
 
 }  // namespace dapl::verbs

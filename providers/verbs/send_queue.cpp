@@ -50,13 +50,12 @@ void SendQueue::fail() noexcept {
   room_ = 0;
 }
 
-void SendQueue::post(const Work& work) noexcept {
-  // The commonest requests, with nothing ahead of them. Only here is data copied inline, because
-  // only now is its region known to exist.
+void SendQueue::post_any(const Work& work) noexcept {
+  // Data is copied inline only during its post, because only then is its region known to exist.
   const bool simple = work.operation == Operation::send ||
                       (work.operation == Operation::write && work.segment_count <= max_segments_ &&
                        work.length <= max_length_);
-  if (!simple || room_ == 0 || next_ + 1 != host_.requests().tail()) [[unlikely]] {
+  if (!simple || !is_clear_for_newest()) [[unlikely]] {
     pump();
     return;
   }
@@ -74,17 +73,6 @@ void SendQueue::post(const Work& work) noexcept {
   } else {
     pump();
   }
-}
-
-inline bool SendQueue::submit(ibv_send_wr& request) noexcept {
-  ibv_send_wr* refused;
-  if (ibv_post_send(queue_.pair, &request, &refused) != 0) [[unlikely]] {
-    // It may be queued all the same, with only the doorbell refused, so it is not tried again.
-    refused_ = true;
-    return false;
-  }
-  --room_;
-  return true;
 }
 
 /// Soft-iWARP cannot fence a read, so that waits here until all before it have completed.

@@ -30,7 +30,20 @@ class SendQueue {
   void refuse_reads(Status status) noexcept { read_status_ = status; }
 
   /// `work` has just joined the host's requests.
-  void post(const Work& work) noexcept;
+  void post(const Work& work) noexcept {
+    if (work.operation != Operation::send || work.segment_count != 1 || work.solicited() ||
+        work.fenced() || !is_clear_for_newest()) [[unlikely]] {
+      return post_any(work);
+    }
+    plain_send_.wr_id = request_id_ | next_;
+    plain_send_.sg_list = as_verbs(&work.only_segment);
+    plain_send_.send_flags =
+        work.length <= max_inline_ ? IBV_SEND_SIGNALED | IBV_SEND_INLINE : IBV_SEND_SIGNALED;
+    if (!submit(plain_send_)) [[unlikely]] {
+      return pump();
+    }
+    ++next_;
+  }
   /// Sends an RDMA write of no bytes, which neither consumer sees, if requests have gone before.
   void nudge() noexcept;
   void complete(WorkId id, ibv_wc_status status) noexcept;
@@ -50,11 +63,26 @@ class SendQueue {
     std::uint32_t offset = 0;  // in that segment
   };
 
+  /// Whether the device has room, and nothing waits ahead of the host's newest request.
+  bool is_clear_for_newest() const noexcept {
+    return room_ != 0 && next_ + 1 == host_.requests().tail();
+  }
+
+  bool submit(ibv_send_wr& request) noexcept {
+    if (ibv_post_send(queue_.pair, &request, &refused_request_) != 0) [[unlikely]] {
+      // It may be queued all the same, with only the doorbell refused, so it is not tried again.
+      refused_ = true;
+      return false;
+    }
+    --room_;
+    return true;
+  }
+
+  void post_any(const Work& work) noexcept;
   bool is_fenced_here(const Work& work) const noexcept;
   void pump() noexcept;
   Status post_next(const Work& work) noexcept;
   Status post_piece(const Work& work, ibv_send_wr& request, std::uint32_t max_segments) noexcept;
-  bool submit(ibv_send_wr& request) noexcept;
   void fail() noexcept;
 
   QueueOwner& owner_;
@@ -76,6 +104,11 @@ class SendQueue {
   Phase phase_ = Phase::waiting;
   /// The device would not take a post, so later ones must not overtake it.
   bool refused_ = false;
+
+  /// The commonest request, and its WorkId, as far as they are always the same.
+  ibv_send_wr plain_send_{.num_sge = 1, .opcode = IBV_WR_SEND};
+  std::uint64_t request_id_ = WorkId(WorkId::Kind::request, queue_.owner, 0).value();
+  ibv_send_wr* refused_request_ = nullptr;
 };
 
 }  // namespace dapl::verbs

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdio>
 
+#include "test/support/background.hpp"
 #include "test/support/child.hpp"
 #include "test/verbs/guest.hpp"
 
@@ -285,6 +286,20 @@ TEST_F(SoftIwarp, AnUnansweredConnectHoldsUpNeitherItsEventNorTheClose) {
   EXPECT_EQ(usage.connections.on_device, 1U);
   must(dat_cr_reject(request, 0, nullptr));
   eventually([&] { return open_descriptors() == descriptors; });
+}
+
+TEST_F(SoftIwarp, EveryMessageWakesASolicitedWait) {
+  DAT_EP_ATTR attributes = modest_attributes();
+  attributes.recv_completion_flags = DAT_COMPLETION_SOLICITED_WAIT_FLAG;
+  ConnectedPair pair("siw0", attributes);
+  pair.server.recv(pair.server_side.buffer(8));
+  DAT_EVENT event;
+  DAT_COUNT more = 0;
+  Background wait(
+      [&] { return dat_evd_wait(pair.server.recv_evd, timeout_of(patience()), 1, &event, &more); });
+  wait.await_sleep();
+  pair.client.send(pair.client_side.buffer(8));
+  EXPECT_EQ(wait.result(), DAT_SUCCESS);
 }
 
 TEST_F(SoftIwarp, TheAcceptingSideMaySendFirst) {

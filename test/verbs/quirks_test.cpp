@@ -108,10 +108,11 @@ TEST_F(SoftRoce, RdmaGoesBeyondTheLengthOfAMessage) {
   must_be_empty(pair.client.request_evd);
 }
 
-TEST_P(Quirks, SmallCompletionQueuesMultiplyAndIdleOnesAreNotPolled) {
+TEST_P(Quirks, SmallCompletionQueuesMultiplyRestWhenIdleAndGoWhenVacant) {
   Interposer device;
   device.max_completions = 256;
   ConnectedPair pair(GetParam());
+  const int objects = device.live_objects;
   std::vector<std::pair<Endpoint, Endpoint>> others;
   for (int index = 0; index < 8; ++index) {
     others.emplace_back(pair.client_side.endpoint(), pair.server_side.endpoint());
@@ -135,6 +136,12 @@ TEST_P(Quirks, SmallCompletionQueuesMultiplyAndIdleOnesAreNotPolled) {
               DAT_DTO_SUCCESS);
     next_success(server.recv_evd);
   }
+
+  for (const auto& [client, server] : others) {
+    must(dat_ep_free(client.handle));
+    must(dat_ep_free(server.handle));
+  }
+  eventually([&] { return device.live_objects == objects + 2; });  // and the two buffers
 }
 
 DAT_SRQ_HANDLE small_shared_queue(Adapter& adapter) {
