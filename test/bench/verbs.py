@@ -15,6 +15,8 @@ HERE = Path(__file__).resolve().parent
 ROUND_TRIPS = 200
 CONNECTIONS = 100
 DRIVER = re.compile(r"/lib(rxe|ibverbs)[-.]")
+# Valgrind runs one thread at a time, so a lock's holder can stand still while another spins.
+WAITING = re.compile(r"Lock::(lock_contended|try_lock_until|wake_sleeper)|^syscall$")
 SIDES = ("dapple", "openfabrics")
 
 
@@ -49,7 +51,8 @@ def instructions(results: Path, side: str) -> float:
         counts.update(library_instructions(profile.read_text()))
     if counts.total() <= 0:
         raise BenchError(f"callgrind counted nothing for {side}")
-    return counts.total() / (2 * ROUND_TRIPS)
+    working = sum(cost for function, cost in counts.items() if not WAITING.search(function))
+    return working / (2 * ROUND_TRIPS)
 
 
 def connect_seconds(results: Path, side: str) -> list[float]:

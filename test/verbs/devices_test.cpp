@@ -274,16 +274,15 @@ TEST_F(SoftIwarp, AnUnansweredConnectHoldsUpNeitherItsEventNorTheClose) {
   const int descriptors = open_descriptors();
   Adapter client_side("siw0");
   const Endpoint client = client_side.endpoint();
+  const auto start = std::chrono::steady_clock::now();
   start_connect(client, listener.address);
   const DAT_CR_HANDLE request = next_request(listener.evd);
   must(dat_ep_disconnect(client.handle, DAT_CLOSE_ABRUPT_FLAG));
   next_event(client.connect_evd, DAT_CONNECTION_EVENT_DISCONNECTED);
   must(client_side.close());
 
-  // Had either waited for the kernel to give up, after 10 s, its queue pair would be gone.
-  DAPPLE_USAGE usage{};
-  must(dapple_ia_usage(server_side.ia(), &usage));
-  EXPECT_EQ(usage.connections.on_device, 1U);
+  constexpr auto until_the_kernel_gives_up = 10s;
+  EXPECT_LT(std::chrono::steady_clock::now() - start, until_the_kernel_gives_up);
   must(dat_cr_reject(request, 0, nullptr));
   eventually([&] { return open_descriptors() == descriptors; });
 }
