@@ -21,18 +21,18 @@ ReceiveQueue::ReceiveQueue(QueueOwner& owner, ConnectionHost& host, const Device
       invalidated_flag_(IBV_WC_WITH_INV | (device.is_soft_roce() ? kernel_invalidated_flag : 0)),
       all_solicited_(!device.tells_solicited()),
       needs_a_segment_(device.is_soft_iwarp()),
-      room_(queue.depth),
-      next_(host.receives().head()) {}
+      next_(host.receives().head()),
+      end_(next_ + queue.depth) {}
 
 void ReceiveQueue::start() {
-  while (room_ != 0 && next_ != host_.receives().tail()) {
+  while (has_room() && next_ != host_.receives().tail()) {
     check(submit_any(host_.receives()[next_]), "cannot post a receive");
   }
 }
 
 void ReceiveQueue::stop() noexcept {
   stopped_ = true;
-  room_ = 0;
+  end_ = next_;
 }
 
 int ReceiveQueue::submit_any(const Work& work) noexcept {
@@ -42,7 +42,7 @@ int ReceiveQueue::submit_any(const Work& work) noexcept {
 }
 
 void ReceiveQueue::post_any(const Work& work) noexcept {
-  if (room_ != 0 && submit_any(work) != 0) refused();
+  if (has_room() && submit_any(work) != 0) refused();
 }
 
 void ReceiveQueue::refused() noexcept {
@@ -79,7 +79,7 @@ bool ReceiveQueue::complete(WorkId id, const ibv_wc& completion) noexcept {
   }
   host_.complete_receive(status, arrival_of(completion));
   if (shared_ == nullptr && !stopped_) {
-    ++room_;
+    ++end_;
     if (next_ != host_.receives().tail()) post(host_.receives()[next_]);
   }
   return true;

@@ -26,7 +26,7 @@ class ReceiveQueue {
   /// `work` has just joined the host's receives.
   void post(const Work& work) noexcept {
     // Whenever there is room, nothing is waiting for it.
-    if (room_ == 0 || work.segment_count != 1) [[unlikely]] {
+    if (!has_room() || work.segment_count != 1) [[unlikely]] {
       return post_any(work);
     }
     plain_receive_.sg_list = as_verbs(&work.only_segment);
@@ -39,11 +39,11 @@ class ReceiveQueue {
   bool complete(WorkId id, const ibv_wc& completion) noexcept;
 
  private:
+  bool has_room() const noexcept { return next_ != end_; }
   Arrival arrival_of(const ibv_wc& completion) const noexcept;
 
   int submit(ibv_recv_wr& receive) noexcept {
     receive.wr_id = receive_id_ | next_++;
-    --room_;
     return ibv_post_recv(queue_.pair, &receive, &refused_receive_);
   }
 
@@ -60,10 +60,10 @@ class ReceiveQueue {
   /// Rather than wake for none, a solicited wait wakes for every message.
   bool all_solicited_;
   bool needs_a_segment_;
-  /// Free entries of the device's queue.
-  std::uint32_t room_;
   /// The first of the host's receives that is not on the device.
   Sequence next_;
+  /// The first that the device has no room for.
+  Sequence end_;
   bool stopped_ = false;
   /// A completion has failed, so later ones are left to the core to flush.
   bool failed_ = false;

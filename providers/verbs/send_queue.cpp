@@ -42,20 +42,45 @@ void SendQueue::start() noexcept {
 
 void SendQueue::stop() noexcept {
   if (phase_ != Phase::failed) phase_ = Phase::stopped;
-  room_ = 0;
+  room_ = room_set_aside_ = 0;
 }
 
 void SendQueue::fail() noexcept {
   phase_ = Phase::failed;
-  room_ = 0;
+  room_ = room_set_aside_ = 0;
 }
 
-void SendQueue::post_any(const Work& work) noexcept {
+inline bool SendQueue::submit(ibv_send_wr& request) noexcept {
+  if (ibv_post_send(queue_.pair, &request, &refused_request_) != 0) [[unlikely]] {
+    // It may be queued all the same, with only the doorbell refused, so it is not tried again.
+    refused_ = true;
+    return false;
+  }
+  --room_;
+  return true;
+}
+
+void SendQueue::post(const Work& work) noexcept {
+  if (work.operation != Operation::send || work.segment_count != 1 || work.solicited() ||
+      work.fenced() || room_ == 0) [[unlikely]] {
+    return post_any(work);
+  }
+  plain_send_.wr_id = request_id_ | next_;
+  plain_send_.sg_list = as_verbs(&work.only_segment);
+  plain_send_.send_flags =
+      work.length <= max_inline_ ? IBV_SEND_SIGNALED | IBV_SEND_INLINE : IBV_SEND_SIGNALED;
+  if (!submit(plain_send_)) [[unlikely]] {
+    return pump();
+  }
+  ++next_;
+}
+
+[[gnu::noinline]] void SendQueue::post_any(const Work& work) noexcept {
   // Data is copied inline only during its post, because only then is its region known to exist.
   const bool simple = work.operation == Operation::send ||
                       (work.operation == Operation::write && work.segment_count <= max_segments_ &&
                        work.length <= max_length_);
-  if (!simple || !is_clear_for_newest()) [[unlikely]] {
+  if (!simple || room_ == 0) [[unlikely]] {
     pump();
     return;
   }
@@ -81,14 +106,15 @@ bool SendQueue::is_fenced_here(const Work& work) const noexcept {
 }
 
 void SendQueue::pump() noexcept {
+  resume();
   const WorkQueue& requests = host_.requests();
   while (room_ != 0 && next_ != requests.tail()) {
     const Work& work = requests[next_];
-    if (is_fenced_here(work) && next_ != requests.head()) return;
+    if (is_fenced_here(work) && next_ != requests.head()) return stall();
     const Status status = post_next(work);
     if (status == DAT_DTO_SUCCESS) continue;
     // It fails in its turn; the completion of the one before it leads here again.
-    if (next_ != requests.head()) return;
+    if (next_ != requests.head()) return stall();
     fail();
     if (refused_ && device_.is_iwarp()) {
       owner_.flushed();  // which is all that iWARP tells of a peer that has just disconnected
@@ -187,12 +213,14 @@ Status SendQueue::post_piece(const Work& work, ibv_send_wr& request,
 }
 
 void SendQueue::nudge() noexcept {
-  if (room_ == 0 || refused_ || next_ == first_) return;
+  if (room_ + room_set_aside_ == 0 || refused_ || next_ == first_) return;
+  resume();
   ibv_send_wr request{};
   request.wr_id = WorkId(Kind::nudge, queue_.owner, 0).value();
   request.opcode = IBV_WR_RDMA_WRITE;
   request.send_flags = IBV_SEND_SIGNALED;
   submit(request);
+  pump();
 }
 
 void SendQueue::complete(WorkId id, ibv_wc_status status) noexcept {

@@ -5,6 +5,7 @@
 #include <rdma/rdma_cma.h>
 
 #include <cstdint>
+#include <utility>
 
 #include "dapl/provider/connection.hpp"
 #include "providers/verbs/device.hpp"
@@ -30,20 +31,7 @@ class SendQueue {
   void refuse_reads(Status status) noexcept { read_status_ = status; }
 
   /// `work` has just joined the host's requests.
-  void post(const Work& work) noexcept {
-    if (work.operation != Operation::send || work.segment_count != 1 || work.solicited() ||
-        work.fenced() || !is_clear_for_newest()) [[unlikely]] {
-      return post_any(work);
-    }
-    plain_send_.wr_id = request_id_ | next_;
-    plain_send_.sg_list = as_verbs(&work.only_segment);
-    plain_send_.send_flags =
-        work.length <= max_inline_ ? IBV_SEND_SIGNALED | IBV_SEND_INLINE : IBV_SEND_SIGNALED;
-    if (!submit(plain_send_)) [[unlikely]] {
-      return pump();
-    }
-    ++next_;
-  }
+  void post(const Work& work) noexcept;
   /// Sends an RDMA write of no bytes, which neither consumer sees, if requests have gone before.
   void nudge() noexcept;
   void complete(WorkId id, ibv_wc_status status) noexcept;
@@ -63,24 +51,12 @@ class SendQueue {
     std::uint32_t offset = 0;  // in that segment
   };
 
-  /// Whether the device has room, and nothing waits ahead of the host's newest request.
-  bool is_clear_for_newest() const noexcept {
-    return room_ != 0 && next_ + 1 == host_.requests().tail();
-  }
-
-  bool submit(ibv_send_wr& request) noexcept {
-    if (ibv_post_send(queue_.pair, &request, &refused_request_) != 0) [[unlikely]] {
-      // It may be queued all the same, with only the doorbell refused, so it is not tried again.
-      refused_ = true;
-      return false;
-    }
-    --room_;
-    return true;
-  }
-
+  bool submit(ibv_send_wr& request) noexcept;
   void post_any(const Work& work) noexcept;
   bool is_fenced_here(const Work& work) const noexcept;
   void pump() noexcept;
+  void stall() noexcept { room_set_aside_ = std::exchange(room_, 0); }
+  void resume() noexcept { room_ += std::exchange(room_set_aside_, 0); }
   Status post_next(const Work& work) noexcept;
   Status post_piece(const Work& work, ibv_send_wr& request, std::uint32_t max_segments) noexcept;
   void fail() noexcept;
@@ -92,8 +68,9 @@ class SendQueue {
   /// Of one work request.
   std::uint32_t max_segments_, max_inline_, max_length_;
 
-  /// Free entries of the device's queue; 0 unless sending.
-  std::uint32_t room_ = 0;
+  /// Free entries of the device's queue; 0 unless sending. Whenever there are any, no request is
+  /// waiting: one that waits for another reason sets them aside.
+  std::uint32_t room_ = 0, room_set_aside_ = 0;
   /// The first of the host's requests that is not wholly on the device.
   Sequence next_;
   /// Before this, all but reads have finished: Soft-iWARP lets others overtake a read.
