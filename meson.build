@@ -16,13 +16,22 @@ project(
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
-  cpp.get_supported_arguments('-Wshadow', '-Wnon-virtual-dtor', '-Wno-missing-field-initializers'),
+  cpp.get_supported_arguments(
+    '-Wformat-security',
+    '-Wnon-virtual-dtor',
+    '-Wshadow',
+    '-Wno-missing-field-initializers',
+  ),
   language: 'cpp',
 )
 
 threads = dependency('threads')
 dl = dependency('dl')
-boost = dependency('boost')
+# The library never aborts, so Boost's assertions are kept for the sanitizer builds.
+boost = declare_dependency(
+  dependencies: dependency('boost'),
+  compile_args: get_option('b_sanitize') == 'none' ? '-DBOOST_DISABLE_ASSERTS' : [],
+)
 
 # Internal headers are named from the top of the tree, as in "dapl/provider/transport.hpp".
 source_root = include_directories('.')
