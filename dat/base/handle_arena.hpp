@@ -2,9 +2,8 @@
 // be tested without touching memory that is not ours.
 #pragma once
 
-#include <dat2/udat.h>
-// The provider table's header needs udat.h first.
 #include <dat2/dat_registry.h>
+#include <dat2/udat.h>
 
 #include <atomic>
 #include <bit>

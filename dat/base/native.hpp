@@ -36,17 +36,17 @@ struct NativeAttributes {
 /// its handles and arguments, and numbers them in its errors as the kDAPL call does.
 struct NativeCalls {
   /// A null `upcall` keeps the current one.
-  DAT_RETURN (*evd_set_upcall)(DAT_EVD_HANDLE, UpcallPolicy, const Upcall* upcall,
-                               bool include_queued);
+  DAT_RETURN (*evd_set_upcall)
+  (DAT_EVD_HANDLE, UpcallPolicy, const Upcall* upcall, bool include_queued);
   DAT_RETURN (*evd_get_upcall)(DAT_EVD_HANDLE, UpcallPolicy*, Upcall*);
-  DAT_RETURN (*lmr_allocate)(DAT_IA_HANDLE, DAT_PZ_HANDLE, DAT_COUNT max_pages, LmrScope,
-                             DAT_LMR_HANDLE*);
+  DAT_RETURN (*lmr_allocate)
+  (DAT_IA_HANDLE, DAT_PZ_HANDLE, DAT_COUNT max_pages, LmrScope, DAT_LMR_HANDLE*);
   /// Registers from `address` to the end of the `pages`th page, counting the one it lies in.
-  DAT_RETURN (*lmr_fmr)(DAT_LMR_HANDLE, DAT_PVOID address, DAT_VLEN pages, DAT_MEM_PRIV_FLAGS,
-                        DAT_VA_TYPE, DAT_EP_HANDLE, DAT_CONTEXT cookie, DAT_COMPLETION_FLAGS,
-                        DAT_LMR_CONTEXT*, DAT_RMR_CONTEXT*);
-  DAT_RETURN (*lmr_invalidate)(DAT_LMR_HANDLE, DAT_EP_HANDLE, DAT_CONTEXT cookie,
-                               DAT_COMPLETION_FLAGS);
+  DAT_RETURN (*lmr_fmr)
+  (DAT_LMR_HANDLE, DAT_PVOID address, DAT_VLEN pages, DAT_MEM_PRIV_FLAGS, DAT_VA_TYPE,
+   DAT_EP_HANDLE, DAT_CONTEXT cookie, DAT_COMPLETION_FLAGS, DAT_LMR_CONTEXT*, DAT_RMR_CONTEXT*);
+  DAT_RETURN (*lmr_invalidate)
+  (DAT_LMR_HANDLE, DAT_EP_HANDLE, DAT_CONTEXT cookie, DAT_COMPLETION_FLAGS);
   DAT_RETURN (*lmr_state)(DAT_LMR_HANDLE, LmrState*);
   DAT_RETURN (*ia_reserved_lmr)(DAT_IA_HANDLE, DAT_LMR_HANDLE*, DAT_LMR_CONTEXT*);
   DAT_RETURN (*ia_attributes)(DAT_IA_HANDLE, NativeAttributes*);

@@ -21,14 +21,6 @@ bool is_send(const Work& work) noexcept {
   return work.operation == Operation::send || work.operation == Operation::send_invalidate;
 }
 
-bool is_atomic(const Work& work) noexcept {
-  return work.operation == Operation::fetch_add || work.operation == Operation::compare_swap;
-}
-
-bool has_response(const Work& work) noexcept {
-  return work.operation == Operation::read || is_atomic(work);
-}
-
 }  // namespace
 
 Requester::Requester(Link& link, const Lane& requests, const Lane& responses) noexcept
@@ -66,7 +58,7 @@ bool Requester::transmit() noexcept {
     moved |= advance != Advance::none;
     if (advance != Advance::finished) break;
     ++next_;
-    if (has_response(work)) ++responses_due_;
+    if (fetches(work.operation)) ++responses_due_;
     retire();
   }
   if (moved) requests_.notify();
@@ -81,7 +73,7 @@ Advance Requester::write(const Work& work) noexcept {
   message.subject.key = work.remote_key;
   if (work.operation != Operation::send_invalidate) message.subject.address = work.remote_address;
   if (work.operation == Operation::write_immediate) message.subject.immediate = work.immediate;
-  if (!is_atomic(work)) return requests_.write(message);
+  if (!is_atomic(work.operation)) return requests_.write(message);
 
   const Operands operands{work.atomic.add_or_compare, work.atomic.swap};
   const Segment carrier{reinterpret_cast<std::uintptr_t>(&operands), sizeof operands, 0};
@@ -99,7 +91,7 @@ bool Requester::retire() noexcept {
   while (queue_.head() != next_ && !link_.over()) {
     const Work& work = queue_.front();
     const bool copied = is_send(work) && lenders_ == 0;
-    if (!copied && (has_response(work) || !delivered(queue_.head()))) break;
+    if (!copied && (fetches(work.operation) || !delivered(queue_.head()))) break;
     if (lenders_ != 0) --lenders_;
     link_.host.complete_request(DAT_DTO_SUCCESS);
   }
@@ -133,7 +125,7 @@ Advance Requester::take_response(const Fragment& fragment) noexcept {
     link_.host.complete_request(DAT_DTO_SUCCESS);
   };
   if (requests_.lending()) requests_.read_receipts();
-  while (!has_response(queue_.front())) complete();
+  while (!fetches(queue_.front().operation)) complete();
 
   const Work& work = queue_.front();
   if (fragment.subject.length != work.length) {
