@@ -36,23 +36,23 @@ struct NativeAttributes {
 /// its handles and arguments, and numbers them in its errors as the kDAPL call does.
 struct NativeCalls {
   /// A null `upcall` keeps the current one.
-  DAT_RETURN (*evd_set_upcall)
-  (DAT_EVD_HANDLE, UpcallPolicy, const Upcall* upcall, bool include_queued);
-  DAT_RETURN (*evd_get_upcall)(DAT_EVD_HANDLE, UpcallPolicy*, Upcall*);
-  DAT_RETURN (*lmr_allocate)
-  (DAT_IA_HANDLE, DAT_PZ_HANDLE, DAT_COUNT max_pages, LmrScope, DAT_LMR_HANDLE*);
+  auto(*evd_set_upcall)(DAT_EVD_HANDLE, UpcallPolicy, const Upcall* upcall, bool include_queued)
+      -> DAT_RETURN;
+  auto(*evd_get_upcall)(DAT_EVD_HANDLE, UpcallPolicy*, Upcall*) -> DAT_RETURN;
+  auto(*lmr_allocate)(DAT_IA_HANDLE, DAT_PZ_HANDLE, DAT_COUNT max_pages, LmrScope, DAT_LMR_HANDLE*)
+      -> DAT_RETURN;
   /// Registers from `address` to the end of the `pages`th page, counting the one it lies in.
-  DAT_RETURN (*lmr_fmr)
-  (DAT_LMR_HANDLE, DAT_PVOID address, DAT_VLEN pages, DAT_MEM_PRIV_FLAGS, DAT_VA_TYPE,
-   DAT_EP_HANDLE, DAT_CONTEXT cookie, DAT_COMPLETION_FLAGS, DAT_LMR_CONTEXT*, DAT_RMR_CONTEXT*);
-  DAT_RETURN (*lmr_invalidate)
-  (DAT_LMR_HANDLE, DAT_EP_HANDLE, DAT_CONTEXT cookie, DAT_COMPLETION_FLAGS);
-  DAT_RETURN (*lmr_state)(DAT_LMR_HANDLE, LmrState*);
-  DAT_RETURN (*ia_reserved_lmr)(DAT_IA_HANDLE, DAT_LMR_HANDLE*, DAT_LMR_CONTEXT*);
-  DAT_RETURN (*ia_attributes)(DAT_IA_HANDLE, NativeAttributes*);
-  DAT_RETURN (*ia_usage)(DAT_IA_HANDLE, DAPPLE_USAGE*);
+  auto(*lmr_fmr)(DAT_LMR_HANDLE, DAT_PVOID address, DAT_VLEN pages, DAT_MEM_PRIV_FLAGS, DAT_VA_TYPE,
+                 DAT_EP_HANDLE, DAT_CONTEXT cookie, DAT_COMPLETION_FLAGS, DAT_LMR_CONTEXT*,
+                 DAT_RMR_CONTEXT*) -> DAT_RETURN;
+  auto(*lmr_invalidate)(DAT_LMR_HANDLE, DAT_EP_HANDLE, DAT_CONTEXT cookie, DAT_COMPLETION_FLAGS)
+      -> DAT_RETURN;
+  auto(*lmr_state)(DAT_LMR_HANDLE, LmrState*) -> DAT_RETURN;
+  auto(*ia_reserved_lmr)(DAT_IA_HANDLE, DAT_LMR_HANDLE*, DAT_LMR_CONTEXT*) -> DAT_RETURN;
+  auto(*ia_attributes)(DAT_IA_HANDLE, NativeAttributes*) -> DAT_RETURN;
+  auto(*ia_usage)(DAT_IA_HANDLE, DAPPLE_USAGE*) -> DAT_RETURN;
   /// The LMR of the RMR's IA that has this key. The bind of DAT 1.2 names it by nothing else.
-  DAT_RETURN (*lmr_of_context)(DAT_RMR_HANDLE, DAT_LMR_CONTEXT, DAT_LMR_HANDLE*);
+  auto(*lmr_of_context)(DAT_RMR_HANDLE, DAT_LMR_CONTEXT, DAT_LMR_HANDLE*) -> DAT_RETURN;
 };
 
 /// Called from a plug-in's dat_provider_init and dat_provider_fini: adds the table to, or removes
