@@ -74,7 +74,7 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
 
   /// The usual post: one segment, in a state and with flags that need no thought. Null, with
   /// nothing changed, if it is anything else; post_request or post_receive then deals with it.
-  template <Operation operation>
+  template <Operation operation, auto find = &KeyTable<Extent>::find>
   [[gnu::always_inline]] Work* prepare_simple(Scatter scatter, DAT_DTO_COOKIE cookie,
                                               std::uint32_t flags) noexcept {
     constexpr bool is_receive = operation == Operation::receive;
@@ -84,18 +84,22 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
         queue.size() >= (is_receive ? simple_receives_ : simple_requests_)) [[unlikely]] {
       return nullptr;
     }
+    const DAT_LMR_TRIPLET& triplet = *scatter.triplets;
+    const Extent* extent = (adapter().keys().extents().*find)(triplet.lmr_context);
+    if (extent == nullptr || triplet.segment_length - 1 >= simple_length_ ||
+        !extent->permits(triplet, links_.pz.get(),
+                         is_receive ? Direction::sink : Direction::source)) [[unlikely]] {
+      return nullptr;
+    }
+    const Segment segment{extent->translate(triplet.virtual_address), triplet.segment_length,
+                          triplet.lmr_context};
     Work& work = queue.spare();
     work.cookie = cookie.as_64;
+    work.length = segment.length;
     work.segment_count = 1;
     work.operation = operation;
     work.flags = static_cast<std::uint8_t>(is_receive ? 0 : flags);
-    work.length = scatter.triplets->segment_length;
-    if (work.length - 1 >= simple_length_ ||
-        !adapter().keys().resolve_one(*scatter.triplets, links_.pz.get(),
-                                      is_receive ? Direction::sink : Direction::source,
-                                      work.only_segment)) [[unlikely]] {
-      return nullptr;
-    }
+    work.only_segment = segment;
     return &work;
   }
   /// For the spare slot of each queue, once it is filled in.

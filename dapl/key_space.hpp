@@ -17,6 +17,8 @@ class Binding;
 class Lmr;
 class Pz;
 
+enum class Direction : std::uint8_t { source, sink };
+
 /// What a local key stands for.
 struct Extent {
   /// Null if it serves every PZ.
@@ -31,13 +33,16 @@ struct Extent {
 
   bool serves(const Pz* zone) const noexcept { return pz == nullptr || pz == zone; }
   bool contains(std::uint64_t address, std::uint64_t count) const noexcept {
-    const std::uint64_t offset = address - start;
-    return offset <= length && count <= length - offset;
+    std::uint64_t end = 0;
+    return !__builtin_add_overflow(address - start, count, &end) && end <= length;
+  }
+  /// The usual case of KeySpace::resolve(), with nothing to say on failure.
+  bool permits(const DAT_LMR_TRIPLET& triplet, const Pz* zone, Direction direction) const noexcept {
+    return pz == zone && (direction == Direction::source || writable) &&
+           contains(triplet.virtual_address, triplet.segment_length);
   }
   std::uint64_t translate(std::uint64_t address) const noexcept { return address - start + base; }
 };
-
-enum class Direction : std::uint8_t { source, sink };
 
 /// A list of segments as the consumer passed it, unchecked.
 struct Scatter {
@@ -52,20 +57,6 @@ class KeySpace {
 
   KeyTable<Extent>& extents() noexcept { return extents_; }
   KeyTable<Binding>& bindings() noexcept { return bindings_; }
-
-  /// The usual case of resolve(), inline and with nothing to say on failure.
-  bool resolve_one(const DAT_LMR_TRIPLET& triplet, const Pz* pz, Direction direction,
-                   Segment& segment) const noexcept {
-    const Extent* extent = extents_.find(triplet.lmr_context);
-    if (extent == nullptr || extent->pz != pz ||
-        !extent->contains(triplet.virtual_address, triplet.segment_length) ||
-        (direction == Direction::sink && !extent->writable)) {
-      return false;
-    }
-    segment = {extent->translate(triplet.virtual_address), triplet.segment_length,
-               triplet.lmr_context};
-    return true;
-  }
 
   /// The non-empty segments of a list, checked.
   struct Resolved {

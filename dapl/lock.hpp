@@ -25,8 +25,9 @@ inline void relax() noexcept {
 /// can miss its wake-up; sleepers therefore use a time-out.
 class alignas(64) Lock {
  public:
+  bool try_lock() noexcept { return held_.exchange(1, std::memory_order_acquire) == 0; }
   void lock() noexcept {
-    if (held_.exchange(1, std::memory_order_acquire) != 0) [[unlikely]] {
+    if (!try_lock()) [[unlikely]] {
       lock_contended();
     }
   }

@@ -3,6 +3,8 @@
 
 #include "dapl/api/transfers.hpp"
 
+#include <mutex>
+
 #include "dapl/api/checks.hpp"
 #include "dapl/api/entry.hpp"
 
@@ -19,35 +21,72 @@ template <class Post>
   }
 }
 
-DAT_RETURN ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
-                        DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) noexcept {
-  const Locked<Endpoint> locked(handle);
-  if (!locked) return stale<Endpoint>();
-  Endpoint& endpoint = *locked;
-  if (const Work* work = endpoint.prepare_simple<Operation::send>({count, triplets}, cookie, flags))
-      [[likely]] {
+/// Posts a send or a receive, if it is a simple one.
+template <Operation operation, auto find>
+[[gnu::always_inline]] inline bool post_simple(Endpoint& endpoint, Scatter scatter,
+                                               DAT_DTO_COOKIE cookie,
+                                               DAT_COMPLETION_FLAGS flags) noexcept {
+  const Work* work = endpoint.prepare_simple<operation, find>(scatter, cookie, flags);
+  if (work == nullptr) [[unlikely]] {
+    return false;
+  }
+  if constexpr (operation == Operation::receive) {
+    endpoint.start_receive(*work);
+  } else {
     endpoint.start_request(*work);
+  }
+  return true;
+}
+
+template <Operation operation>
+[[gnu::noinline]] DAT_RETURN post_locked(Endpoint& endpoint, DAT_COUNT count,
+                                         DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                                         DAT_COMPLETION_FLAGS flags) noexcept {
+  if (post_simple<operation, &KeyTable<Extent>::find>(endpoint, {count, triplets}, cookie, flags)) {
     return DAT_SUCCESS;
   }
   return post_checked(endpoint, [=, &endpoint] {
-    return endpoint.post_request({.cookie = cookie.as_64, .operation = Operation::send},
-                                 {count, triplets}, flags, DAT_INVALID_ARG5);
+    if constexpr (operation == Operation::receive) {
+      return endpoint.post_receive({count, triplets}, cookie, flags);
+    } else {
+      return endpoint.post_request({.cookie = cookie.as_64, .operation = operation},
+                                   {count, triplets}, flags, DAT_INVALID_ARG5);
+    }
   });
 }
 
-DAT_RETURN ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
-                        DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) noexcept {
-  const Locked<Endpoint> locked(handle);
-  if (!locked) return stale<Endpoint>();
-  Endpoint& endpoint = *locked;
-  if (const Work* work = endpoint.prepare_simple<Operation::receive>({count, triplets}, cookie,
-                                                                     flags)) [[likely]] {
-    endpoint.start_receive(*work);
+template <Operation operation>
+[[gnu::noinline]] DAT_RETURN lock_and_post(DAT_EP_HANDLE handle, DAT_COUNT count,
+                                           DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                                           DAT_COMPLETION_FLAGS flags) noexcept {
+  const Locked<Endpoint> endpoint(handle);
+  if (!endpoint) return stale<Endpoint>();
+  return post_locked<operation>(*endpoint, count, triplets, cookie, flags);
+}
+
+/// dat_ep_post_send and dat_ep_post_recv. Unlike Locked, it never waits for the lock here, so no
+/// argument has to be saved across a call.
+template <Operation operation>
+DAT_RETURN ep_post(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                   DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) noexcept {
+  const dat::HandleSlot* slot = dat::find_slot(handle);
+  if (slot == nullptr || count != 1) [[unlikely]] {
+    return lock_and_post<operation>(handle, count, triplets, cookie, flags);
+  }
+  auto* lock = static_cast<Lock*>(slot->guard.load(std::memory_order_acquire));
+  if (lock == nullptr || !lock->try_lock()) [[unlikely]] {
+    return lock_and_post<operation>(handle, 1, triplets, cookie, flags);
+  }
+  const std::lock_guard held(*lock, std::adopt_lock);
+  auto* endpoint = object_in<Endpoint>(*slot, *lock);
+  if (endpoint == nullptr) [[unlikely]] {
+    return stale<Endpoint>();
+  }
+  if (post_simple<operation, &KeyTable<Extent>::find_at_once>(*endpoint, {1, triplets}, cookie,
+                                                              flags)) [[likely]] {
     return DAT_SUCCESS;
   }
-  return post_checked(endpoint, [=, &endpoint] {
-    return endpoint.post_receive({count, triplets}, cookie, flags);
-  });
+  return post_locked<operation>(*endpoint, 1, triplets, cookie, flags);
 }
 
 DAT_RETURN ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
@@ -120,8 +159,8 @@ DAT_RETURN post_rdma(Endpoint& endpoint, const Work& wanted, Scatter scatter,
 }
 
 void install_transfer_calls(DAT_PROVIDER& table) {
-  table.ep_post_send_func = ep_post_send;
-  table.ep_post_recv_func = ep_post_recv;
+  table.ep_post_send_func = ep_post<Operation::send>;
+  table.ep_post_recv_func = ep_post<Operation::receive>;
   table.ep_post_rdma_write_func = ep_post_rdma_write;
   table.ep_post_rdma_read_func = entry<ep_post_rdma_read>;
   table.ep_post_send_with_invalidate_func = entry<ep_post_send_with_invalidate>;

@@ -24,6 +24,12 @@ class KeyTable {
     return entries_[position(key)].value;
   }
 
+  /// As find(), but null also for the few keys that another has displaced.
+  T* find_at_once(Key key) const noexcept {
+    const Entry& first = entries_[home(key)];
+    return first.key == key ? first.value : nullptr;
+  }
+
   /// The key must be absent. Changes nothing if it throws.
   void insert(Key key, T& value) {
     if (4 * (size_ + 1) > entries_.size()) grow();
