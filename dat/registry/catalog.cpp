@@ -129,8 +129,8 @@ std::vector<Entry> listed_entries(const ConfigFile& config, Api api, std::size_t
   }
   if (entries.size() > room) {
     const Hardware hardware;
-    std::ranges::stable_partition(
-        entries, [&](const Entry& entry) { return !hardware.looks_absent(entry); });
+    std::stable_partition(entries.begin(), entries.end(),
+                          [&](const Entry& entry) { return !hardware.looks_absent(entry); });
   }
   return entries;
 }

@@ -88,7 +88,8 @@ std::vector<Interface> network_interfaces() {
     }
     note_address(*interface, record->ifa_addr);
   }
-  std::ranges::stable_partition(interfaces, &Interface::has_ipv4);
+  std::stable_partition(interfaces.begin(), interfaces.end(),
+                        [](const Interface& each) { return each.has_ipv4; });
   return interfaces;
 }
 

@@ -41,9 +41,10 @@ dat_test = executable(
 )
 
 needs = [plugins, helpers]
-test('dat', dat_test, args: '--gtest_filter=-Guest.*:Fork.*', depends: needs, suite: 'host', timeout: 300)
-# A sanitizer's own locks do not survive a fork from a busy process.
-test('dat-fork', dat_test, args: '--gtest_filter=Fork.*', suite: ['host', 'nosan'], timeout: 120)
+# A sanitizer's own locks do not survive a fork from a busy process, and UBSan needs descriptors.
+beyond_sanitizers = 'Fork.*:Datinfo.ALackOfDescriptors*'
+test('dat', dat_test, args: '--gtest_filter=-Guest.*:' + beyond_sanitizers, depends: needs, suite: 'host', timeout: 300)
+test('dat-unsanitized', dat_test, args: '--gtest_filter=' + beyond_sanitizers, depends: needs, suite: ['host', 'nosan'], timeout: 120)
 if have_verbs
   test(
     'dat-guest',
