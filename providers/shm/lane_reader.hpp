@@ -32,6 +32,7 @@ class LaneReader {
   bool is_bare(Label label) const noexcept { return shm::is_bare(lane_.geometry, state_, label); }
   /// The payload is good until the next send_receipts().
   [[gnu::always_inline]] Bytes consume_bare(Label label) noexcept {
+    soft::after_receiving();
     const std::uint32_t number = state_.position.cells;
     const Place place = allot(lane_.geometry, state_.position, 0, label.size);
     last_small_ = place.store == Store::small ? label.size : 0;
@@ -41,6 +42,7 @@ class LaneReader {
 
   /// Empty if the cell is corrupt.
   std::optional<Fragment> read(Label label) const noexcept {
+    soft::after_receiving();
     Subject subject;
     std::memcpy(&subject, body(), sizeof subject);
     return decode(lane_.geometry, state_, label, subject);
@@ -70,6 +72,7 @@ class LaneReader {
 
   /// Tells the writer what has been consumed.
   void send_receipts() noexcept {
+    soft::before_sending();
     reported_ = state_.position;
     Receipts& receipts = lane_.control->receipts;
     receipts.small.store(state_.position.small, std::memory_order_release);

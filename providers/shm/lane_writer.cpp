@@ -109,6 +109,7 @@ void LaneWriter::read_receipts() noexcept {
              !between(freed_.bulk, freed.bulk, written_.bulk) ||
              delivered - delivered_ > 2 * lane_.geometry.cells;
   if (corrupt_) return;
+  soft::after_receiving();
   while (lending() &&
          loans_[loans_returned_ % max_loans].cell - freed_.cells < freed.cells - freed_.cells) {
     ++loans_returned_;

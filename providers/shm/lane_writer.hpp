@@ -11,6 +11,7 @@
 #include "providers/shm/layout.hpp"
 #include "providers/shm/peer.hpp"
 #include "providers/shm/tuning.hpp"
+#include "providers/soft/causality.hpp"
 
 namespace dapl::shm {
 
@@ -89,6 +90,7 @@ class LaneWriter {
   [[gnu::always_inline]] void publish(Kind kind, unsigned flags, std::uint32_t size) noexcept {
     const std::uint32_t number = written_.cells - 1;
     const Label label{lane_.geometry.lap(number), kind, static_cast<std::uint8_t>(flags), size};
+    soft::before_sending();
     lane_.cell(number).label.store(std::bit_cast<std::uint64_t>(label), std::memory_order_release);
     if (std::exchange(streaming_, true))
       prefetch<Intent::write>(&lane_.cell(number + tuning::cells_ahead));

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "providers/soft/causality.hpp"
 #include "providers/tcp/transport.hpp"
 
 namespace dapl::tcp {
@@ -72,6 +73,7 @@ void Connection::flush() noexcept {
   Batch& batch = transport_.batch();
   bool more = false;
   for (int turn = 0; !more && outbound_.pending() && outbound_.fill(batch); ++turn) {
+    soft::before_sending();
     const Transfer written = socket_.write(batch.vectors());
     if (written.error != 0 && !written.would_block()) [[unlikely]] {
       write_error_ = written.error;
@@ -112,6 +114,7 @@ bool Connection::receive() noexcept {
       if (input_->empty()) input_.reset();
       break;
     }
+    soft::after_receiving();
     progress = true;
     if (got.count == 0) {
       end_of_input(got.error);

@@ -99,7 +99,7 @@ TEST(Keys, OnTcpSayNothingAboutEachOther) {
     int flips = 0;
     for (int index = 1; index < count; ++index)
       flips += (keys[index] ^ keys[index - 1]) >> bit & 1U;
-    EXPECT_NEAR(flips, count / 2, 182) << "bit " << bit;
+    EXPECT_NEAR(flips, count / 2.0, 182) << "bit " << bit;
   }
   std::set<std::uint32_t> steps;
   for (int index = 1; index < count; ++index) steps.insert(keys[index] - keys[index - 1]);

@@ -224,6 +224,7 @@ TEST_P(Threads, CloseWakesWaiters) {
 }
 
 TEST_P(Threads, CancelledWaiterLeavesTheAdapterUsable) {
+  if (thread_sanitizer) GTEST_SKIP() << "TSan sees no atomics of a thread cancelled while asleep";
   ConnectedPair pair(name());
   const Buffer from = pair.client_side.buffer(64);
   const Buffer into = pair.server_side.buffer(64);
