@@ -27,7 +27,9 @@ class KeyTable {
   /// As find(), but null also for the few keys that another has displaced.
   T* find_at_once(Key key) const noexcept {
     const Entry& first = entries_[home(key)];
-    return first.key == key ? first.value : nullptr;
+    if (first.key != key) return nullptr;
+    if (first.value == nullptr) __builtin_unreachable();
+    return first.value;
   }
 
   /// The key must be absent. Changes nothing if it throws.
@@ -46,7 +48,7 @@ class KeyTable {
       entries_[gap] = entries_[at];
       gap = at;
     }
-    entries_[gap] = {};
+    entries_[gap] = vacancy(gap);
     --size_;
   }
 
@@ -58,6 +60,15 @@ class KeyTable {
     T* value = nullptr;
   };
   static constexpr std::size_t initial_capacity = 64;
+
+  /// An empty entry has a key whose home is elsewhere, so a first probe that matches has found a
+  /// value. Key 0 is at home in entry 0, and key 1 never is.
+  static Entry vacancy(std::size_t at) noexcept { return {at == 0 ? 1U : 0U, nullptr}; }
+  static std::vector<Entry> vacancies(std::size_t count) {
+    std::vector<Entry> entries(count, vacancy(1));
+    entries.front() = vacancy(0);
+    return entries;
+  }
 
   std::size_t home(Key key) const noexcept { return (key * 0x9E3779B1U) >> shift_; }
   std::size_t next(std::size_t at) const noexcept { return (at + 1) & (entries_.size() - 1); }
@@ -73,14 +84,14 @@ class KeyTable {
   }
 
   void grow() {
-    const auto old = std::exchange(entries_, std::vector<Entry>(2 * entries_.size()));
+    const auto old = std::exchange(entries_, vacancies(2 * entries_.size()));
     --shift_;
     for (const Entry& entry : old) {
       if (entry.value != nullptr) entries_[position(entry.key)] = entry;
     }
   }
 
-  std::vector<Entry> entries_ = std::vector<Entry>(initial_capacity);
+  std::vector<Entry> entries_ = vacancies(initial_capacity);
   int shift_ = 32 - std::countr_zero(initial_capacity);
   std::size_t size_ = 0;
 };

@@ -39,8 +39,14 @@ class LaneWriter {
       return false;
     }
     std::byte* body = lane_.cell(written_.cells++).body.data();
-    if (payload.size() == sizeof(std::uint64_t)) {
-      std::memcpy(body, payload.data(), sizeof(std::uint64_t));
+    constexpr std::size_t word = sizeof(std::uint64_t);
+    if (payload.size() % word == 0) {
+      // A call of memcpy takes longer than these few words.
+      for (std::size_t at = 0; at != payload.size(); at += word) {
+        std::uint64_t value = 0;
+        std::memcpy(&value, &payload[at], word);
+        __atomic_store_n(reinterpret_cast<std::uint64_t*>(body + at), value, __ATOMIC_RELAXED);
+      }
     } else {
       std::memcpy(body, payload.data(), payload.size());
     }

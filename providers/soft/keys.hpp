@@ -83,7 +83,7 @@ class Keys {
 
   /// Whether the regions of posted work still exist. If not, it fails with
   /// DAT_DTO_ERR_LOCAL_PROTECTION and its memory must not be touched.
-  bool still_registered(const Work& work) const noexcept {
+  [[gnu::always_inline]] bool still_registered(const Work& work) const noexcept {
     const auto lives = [this](const Segment& segment) {
       return table_.find(segment.key) != nullptr;
     };

@@ -50,10 +50,13 @@ inline void store_tail(std::byte* to, Bytes from) noexcept {
 
 /// Copies a whole message to contiguous memory.
 inline void place(std::byte* to, Bytes message) noexcept {
-  if (message.size() == sizeof(std::uint64_t) &&
-      detail::store_if_aligned<std::uint64_t>(to, message))
-    return;
-  if (message.size() > tail_size) {
+  constexpr std::size_t small_size = 64;
+  constexpr std::size_t word = sizeof(std::uint64_t);
+  if (message.size() <= small_size &&
+      (reinterpret_cast<std::uintptr_t>(to) | message.size()) % word == 0) [[likely]] {
+    while (detail::store_if_aligned<std::uint64_t>(to, message)) {
+    }
+  } else if (message.size() > tail_size) {
     const std::size_t body = message.size() - tail_size;
     std::memcpy(to, message.data(), body);
     store_tail(to + body, message.subspan(body));

@@ -24,6 +24,7 @@ TEST(KeyTable, AgreesWithAMap) {
       const auto known = model.find(key);
       ASSERT_EQ(table.find(key), known != model.end() ? &known->second : nullptr) << step;
       if (known == model.end()) {
+        ASSERT_EQ(table.find_at_once(key), nullptr) << step;
         table.insert(key, model[key]);
       } else {
         table.erase(key);
