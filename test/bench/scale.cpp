@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "dat/base/handle_arena.hpp"
 #include "test/bench/adapter.hpp"
 #include "test/bench/benchmarks.hpp"
 #include "test/bench/ping_pong.hpp"
@@ -70,6 +71,15 @@ struct Growth {
   double descriptors;
   double threads;
 };
+
+/// Freed handles rest in a quarantine before they are used again. It is bounded, and no leak.
+void fill_quarantine(const Adapter& adapter) {
+  for (std::size_t made = 0; made < 2 * dat::handle_quarantine; ++made) {
+    DAT_PZ_HANDLE zone = nullptr;
+    check(dat_pz_create(adapter.ia, &zone), "dat_pz_create");
+    check(dat_pz_free(zone), "dat_pz_free");
+  }
+}
 
 /// Connects a new endpoint, calls `use` with it, and frees it once both ends have seen it end.
 void connection_cycle(Pair& pair, auto use) {
@@ -146,6 +156,7 @@ void open_cycles(Team& team, const Options& options) {
   };
   const std::size_t cycles = std::max<std::size_t>(options.count, 1);
   work(100);
+  fill_quarantine(Adapter(options.adapter));
   const Footprint before;
   const double each = team.time(cycles, work);
   Growth(team, before).report(team, cycles, each);
@@ -181,6 +192,7 @@ void churn(Team& team, const Options& options) {
     } while (team.from(0, stopwatch.seconds() < seconds ? 1 : 0) != 0);
   };
 
+  fill_quarantine(pair.adapter);
   run_for(options.seconds / 5);
   const Footprint before;
   const std::size_t warm_up = cycles;

@@ -170,6 +170,7 @@ def draw(path: Path, adapter: str, benchmark: str, results: dict[int, list[Outco
 def sweep(setup: Setup, adapter: str) -> Table:
     """Every power of two on shm, which has a target for each; every power of eight on tcp."""
     sizes = [2**power for power in range(3, 23, 1 if adapter == "shm" else 3)]
+    repeats = (setup.repeats + 1) // 2
     table = Table(("Size",))
     cells: dict[int, list[str]] = {size: [] for size in sizes}
 
@@ -183,7 +184,7 @@ def sweep(setup: Setup, adapter: str) -> Table:
 
     for benchmark, title in (("latency", "Latency"), ("send", "Bandwidth")):
         results = {
-            size: contest(setup, benchmark, adapter, size, setup.seconds / 4, setup.repeats)
+            size: contest(setup, benchmark, adapter, size, setup.seconds / 4, repeats)
             for size in sizes
         }
         draw(setup.doc / f"{adapter}-{title.lower()}.svg", adapter, benchmark, results)
