@@ -29,12 +29,12 @@ bool Responder::serve() noexcept {
       awaited = true;
       break;
     }
-    if (requests_.owes_room()) requests_.send_receipts();
+    if (label.size > cell_body && requests_.owes_room()) requests_.send_receipts();
     awaited |= !bare;
     // Looking for a second message can cost a cache miss, which a lone one should not wait for.
     if (bare && !streaming) break;
   }
-  if (awaited && requests_.owes_receipts()) requests_.send_receipts();
+  if (awaited ? requests_.owes_receipts() : requests_.owes_room()) requests_.send_receipts();
   return moved;
 }
 
