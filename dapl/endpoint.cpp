@@ -30,6 +30,7 @@ Endpoint::Endpoint(Adapter& adapter, const EndpointLinks& links,
   receives_ = WorkQueue(receive_capacity(links, attributes));
   // A zero-filled structure asks for no watermark.
   if (links.srq && attributes->srq_soft_hw > 0) soft_watermark_ = attributes->srq_soft_hw;
+  reserve_connection();
   count_silent_streams(+1);
   update_simple_limits();
 }
@@ -127,6 +128,7 @@ void Endpoint::modify(const EndpointLinks& links, const EndpointAttributes& attr
   WorkQueue requests(static_cast<std::uint32_t>(attributes->max_request_dtos));
   WorkQueue receives(receive_capacity(links, attributes));
 
+  drop_connection();  // One that was reserved has the old PZ and sizes.
   const bool same_pz = links.pz.get() == links_.pz.get();
   if (links.srq && attributes->srq_soft_hw != attributes_->srq_soft_hw) {
     soft_watermark_ = attributes->srq_soft_hw > 0 ? attributes->srq_soft_hw : DAT_HW_DEFAULT;

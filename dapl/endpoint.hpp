@@ -176,6 +176,8 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   void log_transition(DAT_EP_STATE from, Input input, DAT_EVENT_NUMBER event) const noexcept;
 
   DAT_RETURN check_ready(Input input) const noexcept;
+  ConnectionSpec connection_spec() const noexcept;
+  void reserve_connection();
   template <class Start>
   void with_connection(Start&& start);
   void drop_connection() noexcept;
@@ -236,6 +238,8 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   Address remote_address_;
   Qualifier remote_qualifier_ = 0;
   Qualifier local_qualifier_ = 0;
+  /// Becomes `connection_` at the first connect or accept.
+  std::unique_ptr<Connection> reserved_;
   std::unique_ptr<Attempt> attempt_;
   /// What the connection reported, until it is acted on.
   std::optional<Outcome> outcome_;

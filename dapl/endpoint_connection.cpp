@@ -64,25 +64,37 @@ DAT_RETURN Endpoint::check_ready(Input input) const noexcept {
   return DAT_SUCCESS;
 }
 
+ConnectionSpec Endpoint::connection_spec() const noexcept {
+  const auto unsigned_count = [](DAT_COUNT value) { return static_cast<std::uint32_t>(value); };
+  const Srq* srq = links_.srq.get();
+  return {.zone = links_.pz->zone(),
+          .service = attributes_.service(),
+          .request_depth = unsigned_count(attributes_->max_request_dtos),
+          .receive_depth = unsigned_count(attributes_->max_recv_dtos),
+          .send_segments = unsigned_count(attributes_->max_request_iov),
+          .receive_segments = unsigned_count(attributes_->max_recv_iov),
+          .reads_in = unsigned_count(attributes_->max_rdma_read_in),
+          .reads_out = unsigned_count(attributes_->max_rdma_read_out),
+          .shared_queue = srq != nullptr ? srq->device_queue() : nullptr,
+          .solicited_only =
+              (attributes_->recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0};
+}
+
+void Endpoint::reserve_connection() {
+  if (!links_.pz) return;
+  reserved_ = adapter().transport().reserve_connection(*this, connection_spec());
+  if (reserved_) adapter().tally().connections.add(1);
+}
+
 /// Runs `start` on the connection, made for the purpose if need be and dropped again if it throws.
 template <class Start>
 void Endpoint::with_connection(Start&& start) {
   if (connection_) return std::forward<Start>(start)(*connection_);
-  const auto unsigned_count = [](DAT_COUNT value) { return static_cast<std::uint32_t>(value); };
-  const Srq* srq = links_.srq.get();
-  connection_ = adapter().transport().create_connection(
-      *this, {.zone = links_.pz->zone(),
-              .service = attributes_.service(),
-              .request_depth = unsigned_count(attributes_->max_request_dtos),
-              .receive_depth = unsigned_count(attributes_->max_recv_dtos),
-              .send_segments = unsigned_count(attributes_->max_request_iov),
-              .receive_segments = unsigned_count(attributes_->max_recv_iov),
-              .reads_in = unsigned_count(attributes_->max_rdma_read_in),
-              .reads_out = unsigned_count(attributes_->max_rdma_read_out),
-              .shared_queue = srq != nullptr ? srq->device_queue() : nullptr,
-              .solicited_only =
-                  (attributes_->recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0});
-  adapter().tally().connections.add(1);
+  connection_ = std::move(reserved_);
+  if (!connection_) {
+    connection_ = adapter().transport().create_connection(*this, connection_spec());
+    adapter().tally().connections.add(1);
+  }
   try {
     std::forward<Start>(start)(*connection_);
   } catch (...) {
@@ -92,8 +104,9 @@ void Endpoint::with_connection(Start&& start) {
 }
 
 void Endpoint::drop_connection() noexcept {
-  if (connection_) --adapter().tally().connections.live;
+  if (connection_ || reserved_) --adapter().tally().connections.live;
   connection_.reset();
+  reserved_.reset();
   outcome_.reset();
   established_early_ = false;
   Starved::unlink();

@@ -120,6 +120,13 @@ class Transport {
                                            std::optional<Qualifier> qualifier) = 0;
   virtual std::unique_ptr<Connection> create_connection(ConnectionHost& host,
                                                         const ConnectionSpec& spec) = 0;
+  /// For connections that are scarce or slow to make: one made with its endpoint, in place of the
+  /// first create_connection(). Until its connect or accept, it is told nothing, reports nothing
+  /// and leaves the host's receives alone. It may be destroyed unused.
+  virtual std::unique_ptr<Connection> reserve_connection(ConnectionHost& /*host*/,
+                                                         const ConnectionSpec& /*spec*/) {
+    return nullptr;
+  }
 
   /// Does a bounded amount of whatever the reactor's handlers do not, deferred output included.
   /// True if it got anywhere; false promises that nothing is left to do. Callers spin on this, so

@@ -49,10 +49,12 @@ Offer ConnectedPair::offer(Bytes private_data) const noexcept {
 }
 
 void ConnectedPair::connect(const ConnectSpec& spec) {
+  receives().start();
   handshake_.connect(spec.address, spec.qualifier, offer(spec.private_data));
 }
 
 void ConnectedPair::accept(Request& request, Bytes private_data) {
+  receives().start();
   auto& asked = static_cast<CmRequest&>(request);
   reads_in_ = std::min(reads_in_, asked.parameters().responder_resources);
   reads_out_ = std::min(reads_out_, asked.parameters().initiator_depth);

@@ -119,6 +119,7 @@ class DatagramPair::Introduction final : private Handshake::Owner {
 
 DatagramPair::DatagramPair(Adapter& adapter, ConnectionHost& host, const ConnectionSpec& spec)
     : QueuePair(adapter, host, spec), routes_in_use_(std::bit_ceil(spec.request_depth)) {
+  receives().start();
   modify({.qp_state = IBV_QPS_RTR}, IBV_QP_STATE);
   modify({.qp_state = IBV_QPS_RTS}, IBV_QP_STATE | IBV_QP_SQ_PSN);
   report_completions();

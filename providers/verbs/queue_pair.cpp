@@ -85,7 +85,6 @@ QueuePair::QueuePair(Adapter& adapter, ConnectionHost& host, const ConnectionSpe
   modify(initial, IBV_QP_STATE | IBV_QP_PORT |
                       (adapter.device().is_iwarp() ? 0 : IBV_QP_PKEY_INDEX) |
                       (spec.service == Service::datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
-  receives_.start();
 }
 
 /// Leaves in `size_` what the device took.

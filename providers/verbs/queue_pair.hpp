@@ -33,13 +33,14 @@ class QueuePair : public Connection, protected QueueOwner {
   void adopt(Window& window) noexcept { windows_.push_back(window); }
 
  protected:
-  /// Leaves the queue pair in the INIT state, with the host's receives posted. Throws Error.
+  /// Leaves the queue pair in the INIT state, with nothing posted. Throws Error.
   QueuePair(Adapter& adapter, ConnectionHost& host, const ConnectionSpec& spec);
 
   Adapter& adapter() const noexcept { return adapter_; }
   ConnectionHost& host() const noexcept { return host_; }
   ibv_qp* pair() const noexcept { return pair_.get(); }
   SendQueue& requests() noexcept { return requests_; }
+  ReceiveQueue& receives() noexcept { return receives_; }
   void modify(ibv_qp_attr attributes, int mask);
 
   /// Completions that beat the handshake wait for this, because the host must hear of that first.

@@ -20,11 +20,11 @@ ReceiveQueue::ReceiveQueue(QueueOwner& owner, ConnectionHost& host, const Device
       shared_(shared),
       invalidated_flag_(IBV_WC_WITH_INV | (device.is_soft_roce() ? kernel_invalidated_flag : 0)),
       all_solicited_(!device.tells_solicited()),
-      needs_a_segment_(device.is_soft_iwarp()),
-      next_(host.receives().head()),
-      end_(next_ + queue.depth) {}
+      needs_a_segment_(device.is_soft_iwarp()) {}
 
 void ReceiveQueue::start() {
+  next_ = host_.receives().head();
+  end_ = next_ + queue_.depth;
   while (has_room() && next_ != host_.receives().tail()) {
     check(submit_any(host_.receives()[next_]), "cannot post a receive");
   }

@@ -61,9 +61,9 @@ class ReceiveQueue {
   bool all_solicited_;
   bool needs_a_segment_;
   /// The first of the host's receives that is not on the device.
-  Sequence next_;
+  Sequence next_ = 0;
   /// The first that the device has no room for.
-  Sequence end_;
+  Sequence end_ = 0;
   bool stopped_ = false;
   /// A completion has failed, so later ones are left to the core to flush.
   bool failed_ = false;

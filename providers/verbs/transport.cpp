@@ -53,6 +53,12 @@ class VerbsTransport final : public Transport {
     return std::make_unique<ConnectedPair>(adapter_, host, spec);
   }
 
+  std::unique_ptr<Connection> reserve_connection(ConnectionHost& host,
+                                                 const ConnectionSpec& spec) override {
+    // A datagram pair takes messages from the moment that it is made.
+    return spec.service == Service::datagram ? nullptr : create_connection(host, spec);
+  }
+
   bool poll() noexcept override { return adapter_.completions().poll(); }
   void set_armed(bool armed) noexcept override { adapter_.completions().set_armed(armed); }
 

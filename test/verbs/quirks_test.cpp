@@ -195,12 +195,10 @@ TEST_F(SoftRoce, ASharedQueueGrowsBeyondTheDevice) {
 TEST_P(Quirks, RunningOutOfQueuePairsSaysWhoHasThem) {
   Interposer device;
   ConnectedPair pair(GetParam());
-  const Listener listener = pair.server_side.listen();
-  const Endpoint another = pair.client_side.endpoint();
   device.queue_pairs_left = 0;
-  Address to = listener.address;
-  EXPECT_EQ(dat_ep_connect(another.handle, to.pointer(), to.qualifier, DAT_TIMEOUT_INFINITE, 0,
-                           nullptr, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
+  DAT_EP_HANDLE refused = DAT_HANDLE_NULL;
+  EXPECT_EQ(dat_ep_create(pair.client_side.ia(), pair.client_side.pz(), nullptr, nullptr, nullptr,
+                          nullptr, &refused),
             error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEP));
   // Soft-RoCE has one of its own, for the connection manager.
   const int on_device = GetParam() == std::string("rxe0") ? 3 : 2;
@@ -208,10 +206,33 @@ TEST_P(Quirks, RunningOutOfQueuePairsSaysWhoHasThem) {
   require_mention(std::to_string(pair.client_side.limits().max_eps));
   require_mention("rdma resource");
 
+  // With both endpoints made, connecting them needs no more.
   device.queue_pairs_left = 2;
-  start_connect(another, to);
-  accept(pair.server_side.endpoint(), listener);
-  await_established(another);
+  connect(pair.client_side.endpoint(), pair.server_side, pair.server_side.endpoint());
+}
+
+TEST_P(Quirks, AModifiedEndpointGetsANewQueuePairWhenItConnects) {
+  Interposer device;
+  Adapter adapter(GetParam());
+  const Listener listener = adapter.listen();
+  const Endpoint client = adapter.endpoint();
+  const Endpoint server = adapter.endpoint();
+  const int objects = device.live_objects;
+  const DAT_EP_PARAM unchanged = client.query();
+  must(dat_ep_modify(client.handle, DAT_EP_FIELD_EP_ATTR_MAX_RDMA_READ_IN, &unchanged));
+  EXPECT_EQ(device.live_objects, objects - 1);
+
+  device.queue_pairs_left = 0;
+  Address to = listener.address;
+  EXPECT_EQ(dat_ep_connect(client.handle, to.pointer(), to.qualifier, DAT_TIMEOUT_INFINITE, 0,
+                           nullptr, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
+            error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEP));
+  require_mention("queue pairs: 1 in this IA");
+
+  device.queue_pairs_left = 1;
+  start_connect(client, to);
+  accept(server, listener);
+  await_established(client);
 }
 
 /// Throws at the first thing that goes wrong, be it a call, an event or a completion.
