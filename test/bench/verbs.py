@@ -14,6 +14,8 @@ from speed import Setup
 HERE = Path(__file__).resolve().parent
 ROUND_TRIPS = 200
 CONNECTIONS = 100
+# Single runs of dtestcm differ by half, far more than those of any other program.
+RUNS_PER_REPEAT = 5
 DRIVER = re.compile(r"/lib(rxe|ibverbs)[-.]")
 # Valgrind runs one thread at a time, so a lock's holder can stand still while another spins.
 WAITING = re.compile(r"Lock::(lock_contended|try_lock_until|wake_sleeper)|^syscall$")
@@ -72,7 +74,7 @@ def verbs(setup: Setup) -> Table:
         results = Path(folder)
         command = [HERE.parent / "guest" / "run", "--output", results, HERE / "in-guest"]
         command += [setup.dapple.program("latency"), build / "dat"]
-        counts = (ROUND_TRIPS, CONNECTIONS, setup.repeats)
+        counts = (ROUND_TRIPS, CONNECTIONS, RUNS_PER_REPEAT * setup.repeats)
         status = subprocess.run([*map(str, (*command, *counts))], check=False).returncode
         if status != 0:
             raise BenchError(f"the guest ended with status {status}")
