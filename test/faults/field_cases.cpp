@@ -65,8 +65,11 @@ TEST_P(FieldCase, IdleEndpointsHoldNoQualifiers) {
   Adapter adapter(name());
   const Endpoint evds = adapter.endpoint();
   const Census before;
+  const std::set<int> descriptors = open_descriptors();
   for (int count = 0; count < 1000; ++count) adapter.endpoint_on(evds);
-  before.must_be_unchanged();
+  EXPECT_EQ(open_descriptors(), descriptors);
+  // On a device each has a queue pair, whose queues are mapped.
+  if (!in_guest()) before.must_be_unchanged();
 
   // Had each taken one of the 28,000 ephemeral ports, this run would meet about ten of them.
   DAT_CONN_QUAL first = 0;
