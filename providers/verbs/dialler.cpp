@@ -3,16 +3,26 @@
 #include <sys/eventfd.h>
 
 #include <cerrno>
+#include <chrono>
 
 #include "dapl/provider/error.hpp"
+#include "dapl/timespec.hpp"
 #include "providers/verbs/thread.hpp"
 
 namespace dapl::verbs {
+namespace {
+
+/// Time for a live peer's TCP to answer. Interrupting the call just then closes a socket that the
+/// peer has yet to accept, and Soft-iWARP takes that for the end of its listener and corrupts it.
+constexpr std::chrono::milliseconds grace{200};
+
+}  // namespace
 
 Dialler::Dialler(Reactor& reactor, rdma_cm_id& id, const rdma_conn_param& parameters,
                  std::function<void(int)> done)
     : id_(id),
       parameters_(parameters),
+      end_of_grace_(Clock::now() + grace),
       watch_(reactor, [this, done = std::move(done)](std::uint32_t) mutable {
         watch_.stop();
         std::exchange(done, nullptr)(result_);
@@ -26,6 +36,8 @@ Dialler::Dialler(Reactor& reactor, rdma_cm_id& id, const rdma_conn_param& parame
 }
 
 Dialler::~Dialler() {
+  const timespec until = to_timespec(end_of_grace_.time_since_epoch());
+  if (pthread_clockjoin_np(thread_, nullptr, CLOCK_MONOTONIC, &until) == 0) return;
   // Cancelling is the one way to interrupt a system call that takes no signal from the consumer.
   // rdma_connect holds no lock and no memory while it is in the kernel.
   if (!returned_) pthread_cancel(thread_);

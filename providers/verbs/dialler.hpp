@@ -21,7 +21,8 @@ class Dialler {
           std::function<void(int)> done);
   Dialler(const Dialler&) = delete;
   Dialler& operator=(const Dialler&) = delete;
-  /// Interrupts the call, which holds both the identifier and the queue pair.
+  /// Ends the call, which holds both the identifier and the queue pair. One that has only just
+  /// begun gets a moment to return by itself.
   ~Dialler();
 
  private:
@@ -29,6 +30,7 @@ class Dialler {
 
   rdma_cm_id& id_;
   rdma_conn_param parameters_;
+  Deadline end_of_grace_;
   std::atomic<int> result_ = 0;
   std::atomic<bool> returned_ = false;
   Descriptor finished_;
