@@ -4,6 +4,7 @@
 #include <array>
 #include <cerrno>
 
+#include "dat/base/cancel_state.hpp"
 #include "providers/verbs/queue_pair.hpp"
 #include "providers/verbs/shared_queue.hpp"
 
@@ -200,6 +201,7 @@ void Completions::set_armed(bool armed) noexcept {
 void Completions::arm(Queue& queue) noexcept {
   if (queue.armed) return;
   queue.armed = true;
+  const dat::CancelState no_cancel;  // A poll gets here, and some drivers write to the kernel.
   if (ibv_req_notify_cq(queue.handle.get(), queue.selective_for != nullptr ? 1 : 0) != 0) {
     host_.device_failed("a completion queue cannot be armed");
   }

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "dat/base/cancel_state.hpp"
 #include "providers/verbs/maps.hpp"
 
 namespace dapl::verbs {
@@ -87,6 +88,7 @@ void Handshake::give_up_to(AbandonedConnect& connect) noexcept {
 
 void Handshake::hasten() noexcept {
   if (state_ == State::accepting && !adapter_.device().is_iwarp()) {
+    const dat::CancelState no_cancel;  // A poll gets here.
     rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
   }
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "dat/base/cancel_state.hpp"
 #include "providers/verbs/maps.hpp"
 #include "providers/verbs/memory.hpp"
 
@@ -18,6 +19,13 @@ unsigned flags_for(const Work& work) {
          (work.fenced() ? IBV_SEND_FENCE : 0);
 }
 
+// A card's doorbell is a store. That of a software device is a write to the kernel, where a
+// cancelled thread would unwind with the request half posted.
+int post_uncancellably(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
+  const dat::CancelState no_cancel;
+  return ibv_post_send(pair, request, refused);
+}
+
 }  // namespace
 
 SendQueue::SendQueue(QueueOwner& owner, ConnectionHost& host, const Device& device,
@@ -26,6 +34,8 @@ SendQueue::SendQueue(QueueOwner& owner, ConnectionHost& host, const Device& devi
       host_(host),
       device_(device),
       queue_(queue),
+      post_send_(device.is_soft_roce() || device.is_soft_iwarp() ? post_uncancellably
+                                                                 : device.context().ops.post_send),
       max_segments_(size.max_send_sge),
       max_inline_(size.max_inline_data),
       max_length_(device.max_length()),
@@ -51,7 +61,7 @@ void SendQueue::fail() noexcept {
 }
 
 inline bool SendQueue::submit(ibv_send_wr& request) noexcept {
-  if (ibv_post_send(queue_.pair, &request, &refused_request_) != 0) [[unlikely]] {
+  if (post_send_(queue_.pair, &request, &refused_request_) != 0) [[unlikely]] {
     // It may be queued all the same, with only the doorbell refused, so it is not tried again.
     refused_ = true;
     return false;

@@ -65,6 +65,7 @@ class SendQueue {
   ConnectionHost& host_;
   const Device& device_;
   DeviceQueue queue_;
+  decltype(ibv_context_ops::post_send) post_send_;
   /// Of one work request.
   std::uint32_t max_segments_, max_inline_, max_length_;
 

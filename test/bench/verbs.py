@@ -19,6 +19,8 @@ RUNS_PER_REPEAT = 5
 DRIVER = re.compile(r"/lib(rxe|ibverbs)[-.]")
 # Valgrind runs one thread at a time, so a lock's holder can stand still while another spins.
 WAITING = re.compile(r"Lock::(lock_contended|try_lock_until|wake_sleeper)|^syscall$")
+# What keeps a thread from being cancelled in the doorbell of a software device.
+SOFTWARE_ONLY = re.compile(r"post_uncancellably|pthread_setcancelstate")
 SIDES = ("dapple", "openfabrics")
 
 
@@ -46,14 +48,18 @@ def library_instructions(profile: str) -> Counter[str]:
     return counts
 
 
-def instructions(results: Path, side: str) -> float:
+def instructions(results: Path, side: str, *left_out: re.Pattern[str]) -> float:
     profiles = sorted(results.glob(f"{side}.callgrind.*"))
     counts: Counter[str] = Counter()
     for profile in profiles:
         counts.update(library_instructions(profile.read_text()))
     if counts.total() <= 0:
         raise BenchError(f"callgrind counted nothing for {side}")
-    working = sum(cost for function, cost in counts.items() if not WAITING.search(function))
+    working = sum(
+        cost
+        for function, cost in counts.items()
+        if not any(pattern.search(function) for pattern in (WAITING, *left_out))
+    )
     return working / (2 * ROUND_TRIPS)
 
 
@@ -78,18 +84,25 @@ def verbs(setup: Setup) -> Table:
         status = subprocess.run([*map(str, (*command, *counts))], check=False).returncode
         if status != 0:
             raise BenchError(f"the guest ended with status {status}")
-        our_count, their_count = (instructions(results, side) for side in SIDES)
+        costs = {
+            measure: [instructions(results, side, *left_out) for side in SIDES]
+            for measure, left_out in (
+                ("instructions for a send and a receive", ()),
+                ("the same, less what a card does not need", (SOFTWARE_ONLY,)),
+            )
+        }
         ours, theirs = (connect_seconds(results, side) for side in SIDES)
 
     table = Table(("Measure", "Dapple", "OpenFabrics", "Ratio", "Target"))
-    ratio = our_count / their_count
-    table.add(
-        "instructions for a send and a receive",
-        digits(our_count),
-        digits(their_count),
-        f"{ratio:.2f}x",
-        table.target("at most 0.9x", ratio <= 0.9),
-    )
+    for measure, (our_count, their_count) in costs.items():
+        ratio = our_count / their_count
+        table.add(
+            measure,
+            digits(our_count),
+            digits(their_count),
+            f"{ratio:.2f}x",
+            table.target("at most 0.9x", ratio <= 0.9),
+        )
     ratio = median(their / our for our, their in zip(ours, theirs, strict=True))
     table.add(
         "dtestcm connections",

@@ -287,5 +287,25 @@ TEST_P(Threads, PendingCancellationWaitsUntilACallIsOver) {
   EXPECT_EQ(result, PTHREAD_CANCELED);
 }
 
+TEST_P(Threads, PendingCancellationWaitsUntilATransferIsPosted) {
+  // The driver of a software device rings its doorbell with write, a cancellation point.
+  ConnectedPair pair(name());
+  const Buffer from = pair.client_side.buffer(64);
+  const Buffer into = pair.server_side.buffer(64);
+  bool finished = false;
+  std::thread([&] {
+    pthread_cancel(pthread_self());
+    pair.server.recv(into);
+    pair.client.send(from);
+    pair.client.write(from, into.remote());
+    finished = true;
+    pthread_testcancel();
+  }).join();
+  ASSERT_TRUE(finished);
+  next_success(pair.client.request_evd);
+  next_success(pair.client.request_evd);
+  next_success(pair.server.recv_evd);
+}
+
 }  // namespace
 }  // namespace faults
