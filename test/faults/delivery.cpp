@@ -53,6 +53,7 @@ TEST_P(Delivery, CompletedSendsSurviveWhateverFollows) {
 }
 
 TEST_P(Delivery, NothingLandsOnceARegionIsFreed) {
+  if (is_iwarp_device()) GTEST_SKIP() << "Soft-iWARP does not wait for a copy that it has begun";
   constexpr Rounds rounds{.quick = 8, .quick_guest = 2, .full = 500, .full_guest = 15};
   Dice dice(run_seed());
   for (unsigned round = 0; round < rounds.count(); ++round) {
