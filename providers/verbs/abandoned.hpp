@@ -10,13 +10,18 @@ namespace dapl::verbs {
 
 /// Those two, with all that they stand on. Each member needs only those above it.
 struct AbandonedConnect {
+  /// Unlike Destroy, it does not keep the whole process from forking or opening while it blocks.
+  struct DestroySlowly {
+    void operator()(rdma_cm_id* id) const noexcept { rdma_destroy_id(id); }
+  };
+
   std::shared_ptr<ibv_context> context;
   std::shared_ptr<rdma_event_channel> event_channel;
   std::shared_ptr<ibv_comp_channel> completion_channel;
   std::shared_ptr<ibv_cq> send_completions, receive_completions;
   std::shared_ptr<ibv_pd> zone, zone_of_shared_queue;
   std::shared_ptr<ibv_srq> shared_queue;
-  Owned<rdma_cm_id> id;
+  std::unique_ptr<rdma_cm_id, DestroySlowly> id;
   std::shared_ptr<ibv_qp> pair;
 };
 

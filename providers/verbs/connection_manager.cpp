@@ -29,7 +29,7 @@ ConnectionManager::ConnectionManager(TransportHost& host, Location location)
 
 Owned<rdma_cm_id> ConnectionManager::create_id(CmHandler& handler) {
   rdma_cm_id* id = nullptr;
-  if (rdma_create_id(location_.channel.get(), &id, &handler, RDMA_PS_TCP) != 0) {
+  if (between_forks(rdma_create_id, location_.channel.get(), &id, &handler, RDMA_PS_TCP) != 0) {
     throw Error::from_errno(errno, DAT_RESOURCE_TEP, "cannot create an rdma_cm identifier");
   }
   return Owned<rdma_cm_id>(id);
@@ -59,7 +59,7 @@ void ConnectionManager::handle(const CmEvent& event) noexcept {
 void ConnectionManager::take_events() noexcept {
   for (int count = 0; count < events_per_turn; ++count) {
     rdma_cm_event* original = nullptr;
-    if (rdma_get_cm_event(location_.channel.get(), &original) != 0) return;
+    if (between_forks(rdma_get_cm_event, location_.channel.get(), &original) != 0) return;
     const CmEvent event = copy_of(*original);
     // A new identifier starts with the context of its listener. An abandoned one has none, and may
     // be gone as soon as the event is acknowledged.

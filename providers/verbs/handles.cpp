@@ -5,8 +5,6 @@
 #include <array>
 #include <cerrno>
 
-#include "dapl/provider/descriptor.hpp"
-
 namespace dapl::verbs {
 namespace {
 

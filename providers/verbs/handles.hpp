@@ -6,7 +6,17 @@
 
 #include <memory>
 
+#include "dapl/provider/descriptor.hpp"
+
 namespace dapl::verbs {
+
+/// Makes a call that takes one of rdma-core's process-wide mutexes. The child of a fork would find
+/// that locked for good, and could open no IA. The call must not wait for a peer.
+template <class Call, class... Arguments>
+auto between_forks(Call call, Arguments... arguments) noexcept {
+  const ForkFence fence;
+  return call(arguments...);
+}
 
 struct Destroy {
   void operator()(ibv_device** list) const noexcept { ibv_free_device_list(list); }
@@ -17,7 +27,7 @@ struct Destroy {
   void operator()(ibv_qp* pair) const noexcept { ibv_destroy_qp(pair); }
   void operator()(ibv_srq* queue) const noexcept { ibv_destroy_srq(queue); }
   void operator()(ibv_ah* route) const noexcept { ibv_destroy_ah(route); }
-  void operator()(rdma_cm_id* id) const noexcept { rdma_destroy_id(id); }
+  void operator()(rdma_cm_id* id) const noexcept { between_forks(rdma_destroy_id, id); }
 
   // These hold descriptors, and must come from the functions below.
   void operator()(ibv_context* context) const noexcept;

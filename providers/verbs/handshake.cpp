@@ -83,7 +83,7 @@ void Handshake::give_up_to(AbandonedConnect& connect) noexcept {
   state_ = State::over;
   id_->context = nullptr;
   connect.event_channel = adapter_.manager().share_channel();
-  connect.id = std::move(id_);
+  connect.id.reset(id_.release());
 }
 
 void Handshake::hasten() noexcept {

@@ -52,7 +52,7 @@ int CmListener::listen_on(std::uint16_t port) {
   id_ = adapter_.manager().create_id(*this);
   Address address = adapter_.device().address().with_port(port);
   const bool listening =
-      rdma_bind_addr(id_.get(), address.get()) == 0 &&
+      between_forks(rdma_bind_addr, id_.get(), address.get()) == 0 &&
       rdma_listen(id_.get(), adapter_.device().is_iwarp() ? iwarp_backlog : backlog) == 0;
   return listening ? 0 : errno;
 }

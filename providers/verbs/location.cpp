@@ -33,7 +33,7 @@ void require_descriptors() {
 
 std::vector<std::string> device_names() {
   int count = 0;
-  const Owned<ibv_device*> list(ibv_get_device_list(&count));
+  const Owned<ibv_device*> list(between_forks(ibv_get_device_list, &count));
   // A kernel without RDMA answers ENOSYS.
   if (!list && errno != ENOSYS) {
     throw Error::from_errno(errno, DAT_RESOURCE_DEVICE, "cannot list the RDMA devices");
@@ -69,11 +69,11 @@ std::vector<Address> local_addresses() {
 /// Null if no RDMA device serves the address.
 Owned<rdma_cm_id> bind_to(rdma_event_channel& channel, Address address) {
   rdma_cm_id* created = nullptr;
-  if (rdma_create_id(&channel, &created, nullptr, RDMA_PS_UDP) != 0) {
+  if (between_forks(rdma_create_id, &channel, &created, nullptr, RDMA_PS_UDP) != 0) {
     throw Error::from_errno(errno, DAT_RESOURCE_DEVICE, "cannot use the RDMA connection manager");
   }
   Owned<rdma_cm_id> id(created);
-  if (rdma_bind_addr(created, address.get()) == 0) {
+  if (between_forks(rdma_bind_addr, created, address.get()) == 0) {
     return created->verbs != nullptr ? std::move(id) : nullptr;
   }
   const int number = errno;
