@@ -9,21 +9,40 @@
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
+#include <utility>
 
 namespace faults {
 namespace {
 
 using namespace support;
 
-void light_fuse(const Visitor& visitor) {
-  sigevent event{};
-  event.sigev_notify = SIGEV_SIGNAL;
-  event.sigev_signo = visitor.signal;
-  timer_t timer{};
-  must_syscall(timer_create(CLOCK_MONOTONIC, &event, &timer), "timer_create");
-  const itimerspec when{.it_value = {.tv_nsec = 1 + 1000L * visitor.fuse_microseconds}};
-  must_syscall(timer_settime(timer, 0, &when, nullptr), "timer_settime");
-}
+/// The visitor's timer. It fires once, and lasts as long as the process.
+class Fuse {
+ public:
+  explicit Fuse(const Visitor& visitor)
+      : left_{.it_value = {.tv_nsec = 1 + 1000L * visitor.fuse_microseconds}} {
+    sigevent event{};
+    event.sigev_notify = SIGEV_SIGNAL;
+    event.sigev_signo = visitor.signal;
+    must_syscall(timer_create(CLOCK_MONOTONIC, &event, &timer_), "timer_create");
+  }
+
+  void burn() {
+    if (std::exchange(burning_, true)) return;
+    must_syscall(timer_settime(timer_, 0, &left_, nullptr), "timer_settime");
+  }
+
+  void hold() {
+    if (!std::exchange(burning_, false)) return;
+    const itimerspec never{};
+    must_syscall(timer_settime(timer_, 0, &never, &left_), "timer_settime");
+  }
+
+ private:
+  timer_t timer_{};
+  itimerspec left_;
+  bool burning_ = false;
+};
 
 [[noreturn]] void visit(const std::string& adapter_name, const Visitor& visitor) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -32,12 +51,12 @@ void light_fuse(const Visitor& visitor) {
     Dice dice(visitor.seed);
     Node node(adapter, dice.next());
     std::shared_ptr<Session> session;
-    for (bool lit = false;; node.step(patience())) {
-      if (!lit && node.tally().events >= visitor.fuse_events) {
-        light_fuse(visitor);
-        lit = true;
-      }
+    for (Fuse fuse(visitor);; node.step(patience())) {
+      const bool spared =
+          visitor.spare_connects && session && !session->established && !session->end;
+      if (!spared && node.tally().events >= visitor.fuse_events) fuse.burn();
       if (!session || session->settled()) {
+        if (visitor.spare_connects) fuse.hold();
         session = node.dial(visitor.server, Script::short_visit(dice, visitor.call_back));
       }
     }

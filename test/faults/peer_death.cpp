@@ -14,8 +14,9 @@ namespace {
 /// A server with visitors that come to grief, and one connection that must not notice.
 class Survivor {
  public:
-  Survivor(const std::string& adapter, std::uint64_t seed)
-      : nursery_(adapter),
+  Survivor(const std::string& adapter, std::uint64_t seed, bool spare_connects)
+      : spare_connects_(spare_connects),
+        nursery_(adapter),
         bystander_process_([&](const Channel& parent) { serve(adapter, parent); }),
         adapter_(adapter),
         dice_(seed),
@@ -29,17 +30,18 @@ class Survivor {
     node_.extend(*bystander_, 8);
     nursery_.start({.server = node_.address(),
                     .seed = dice_.next(),
-                    .call_back = network_is_private() && dice_.one_in(2),
+                    .call_back = network_is_private() && !spare_connects_ && dice_.one_in(2),
                     .signal = signal,
                     .fuse_events = dice_.one_in(4) ? 0 : dice_.below(60),
-                    .fuse_microseconds = dice_.size(in_guest() ? 20000 : 2000)});
+                    .fuse_microseconds = dice_.size(in_guest() ? 20000 : 2000),
+                    .spare_connects = spare_connects_});
     node_.run_until([this] { return nursery_.struck(); });
     carry_on();
   }
 
   /// Kills a stopped visitor, perhaps after seeing it get on with its work.
   void finish_visitor() {
-    if (dice_.one_in(2)) {
+    if (!spare_connects_ && dice_.one_in(2)) {
       nursery_.resume();
       const std::uint64_t before = node_.tally().established;
       node_.run_until([&] { return node_.tally().established > before; });
@@ -70,6 +72,8 @@ class Survivor {
     if (bystander_->end) throw Failure("the bystander's connection ended");
   }
 
+  /// No process may die while a connect to it or from it is under way.
+  bool spare_connects_;
   Nursery nursery_;
   Child bystander_process_;
   Adapter adapter_;
@@ -84,7 +88,7 @@ INSTANTIATE_TEST_SUITE_P(, PeerDeath, every_adapter(), adapter_label);
 constexpr Rounds visitors{.quick = 25, .quick_guest = 4, .full = 1000, .full_guest = 50};
 
 TEST_P(PeerDeath, KilledAtRandomPoints) {
-  Survivor survivor(name(), run_seed());
+  Survivor survivor(name(), run_seed(), is_iwarp_device());
   const Census before;
   for (unsigned round = 0; round < visitors.count(); ++round) survivor.receive_visitor(SIGKILL);
   survivor.settle();
@@ -92,7 +96,7 @@ TEST_P(PeerDeath, KilledAtRandomPoints) {
 }
 
 TEST_P(PeerDeath, StoppedAtRandomPoints) {
-  Survivor survivor(name(), run_seed());
+  Survivor survivor(name(), run_seed(), is_iwarp_device());
   const Census before;
   for (unsigned round = 0; round < visitors.count(); ++round) {
     survivor.receive_visitor(SIGSTOP);
