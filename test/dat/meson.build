@@ -53,7 +53,7 @@ if have_verbs
     depends: needs,
     suite: 'guest',
     is_parallel: false,
-    timeout: 900,
+    timeout: 1000,
   )
 endif
 

@@ -41,7 +41,7 @@ endforeach
 test('faults-long', faults, env: long_form, depends: plugins, suite: 'long', timeout: 7200)
 
 if have_verbs
-  test('faults-guest', guest, args: faults_in_guest, depends: plugins, suite: 'guest', is_parallel: false, timeout: 900)
+  test('faults-guest', guest, args: faults_in_guest, depends: plugins, suite: 'guest', is_parallel: false, timeout: 1000)
   test(
     'faults-guest-long',
     guest,

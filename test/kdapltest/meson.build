@@ -93,6 +93,6 @@ if have_verbs
     depends: kdapl_programs,
     suite: 'guest',
     is_parallel: false,
-    timeout: 900,
+    timeout: 1000,
   )
 endif

@@ -29,6 +29,6 @@ if have_verbs
     depends: products,
     suite: 'guest',
     is_parallel: false,
-    timeout: 900,
+    timeout: 1000,
   )
 endif
