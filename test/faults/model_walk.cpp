@@ -228,7 +228,9 @@ class Walk {
     // The same bytes, in one segment or two.
     std::array segments{local(request.local), local(request.local)};
     segments[0].segment_length = 1 + dice_.below(request.local.length);
-    if (dice_.one_in(2)) segments[0] = segments[1];
+    // Soft-iWARP reads each segment apart, so the first could arrive though the second is refused.
+    const bool overreads = request.kind == Kind::read && !request.remote.in_bounds();
+    if (dice_.one_in(2) || overreads) segments[0] = segments[1];
     segments[1].virtual_address += segments[0].segment_length;
     segments[1].segment_length -= segments[0].segment_length;
     const DAT_COUNT count = segments[1].segment_length == 0 ? 1 : 2;
