@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "dapl/provider/descriptor.hpp"
+#include "providers/verbs/pipe_guard.hpp"
 
 namespace dapl::verbs {
 
@@ -24,10 +25,16 @@ struct Destroy {
   void operator()(ibv_mr* region) const noexcept { ibv_dereg_mr(region); }
   void operator()(ibv_mw* window) const noexcept { ibv_dealloc_mw(window); }
   void operator()(ibv_cq* queue) const noexcept { ibv_destroy_cq(queue); }
-  void operator()(ibv_qp* pair) const noexcept { ibv_destroy_qp(pair); }
+  void operator()(ibv_qp* pair) const noexcept {
+    const PipeGuard guard(pair->context);
+    ibv_destroy_qp(pair);
+  }
   void operator()(ibv_srq* queue) const noexcept { ibv_destroy_srq(queue); }
   void operator()(ibv_ah* route) const noexcept { ibv_destroy_ah(route); }
-  void operator()(rdma_cm_id* id) const noexcept { between_forks(rdma_destroy_id, id); }
+  void operator()(rdma_cm_id* id) const noexcept {
+    const PipeGuard guard(id->verbs);
+    between_forks(rdma_destroy_id, id);
+  }
 
   // These hold descriptors, and must come from the functions below.
   void operator()(ibv_context* context) const noexcept;

@@ -9,6 +9,7 @@
 
 #include "dat/base/cancel_state.hpp"
 #include "providers/verbs/maps.hpp"
+#include "providers/verbs/pipe_guard.hpp"
 
 namespace dapl::verbs {
 namespace {
@@ -76,6 +77,7 @@ void Handshake::accept(CmRequest& request, const Offer& offer) noexcept {
   id_ = request.take_id();
   id_->context = static_cast<CmHandler*>(this);
   state_ = State::accepting;
+  const PipeGuard guard(id_->verbs);
   if (rdma_accept(id_.get(), &parameters_) != 0) fail_call(errno);
 }
 

@@ -6,6 +6,8 @@
 #include <cinttypes>
 #include <new>
 
+#include "providers/verbs/pipe_guard.hpp"
+
 namespace dapl::verbs {
 namespace {
 
@@ -17,6 +19,7 @@ constexpr int tries_for_any_port = 32;
 
 void CmRequest::reject(Bytes private_data) noexcept {
   const Payload payload = encode_reject(private_data);
+  const PipeGuard guard(id_->verbs);
   // It fails only if the requester has gone.
   rdma_reject(id_.get(), payload.bytes().data(), payload.bytes().size());
 }

@@ -21,6 +21,7 @@ if have_verbs
     'listener.cpp',
     'location.cpp',
     'memory.cpp',
+    'pipe_guard.cpp',
     'queue_pair.cpp',
     'receive_queue.cpp',
     'send_queue.cpp',

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "providers/verbs/pipe_guard.hpp"
 #include "providers/verbs/shared_queue.hpp"
 
 namespace dapl::verbs {
@@ -136,6 +137,7 @@ void QueuePair::close_into(AbandonedConnect& connect) noexcept {
 bool QueuePair::enter_error_state() noexcept {
   ibv_qp_attr failed{};
   failed.qp_state = IBV_QPS_ERR;
+  const PipeGuard guard(pair()->context);
   return ibv_modify_qp(pair(), &failed, IBV_QP_STATE) == 0;
 }
 

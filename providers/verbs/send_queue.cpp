@@ -8,6 +8,7 @@
 #include "dat/base/cancel_state.hpp"
 #include "providers/verbs/maps.hpp"
 #include "providers/verbs/memory.hpp"
+#include "providers/verbs/pipe_guard.hpp"
 
 namespace dapl::verbs {
 namespace {
@@ -26,6 +27,16 @@ int post_uncancellably(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused
   return ibv_post_send(pair, request, refused);
 }
 
+int post_on_soft_iwarp(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
+  const PipeGuard guard(pair->context);
+  return post_uncancellably(pair, request, refused);
+}
+
+decltype(ibv_context_ops::post_send) post_send_for(const Device& device) {
+  if (device.is_soft_iwarp()) return post_on_soft_iwarp;
+  return device.is_soft_roce() ? post_uncancellably : device.context().ops.post_send;
+}
+
 }  // namespace
 
 SendQueue::SendQueue(QueueOwner& owner, ConnectionHost& host, const Device& device,
@@ -34,8 +45,7 @@ SendQueue::SendQueue(QueueOwner& owner, ConnectionHost& host, const Device& devi
       host_(host),
       device_(device),
       queue_(queue),
-      post_send_(device.is_soft_roce() || device.is_soft_iwarp() ? post_uncancellably
-                                                                 : device.context().ops.post_send),
+      post_send_(post_send_for(device)),
       max_segments_(size.max_send_sge),
       max_inline_(size.max_inline_data),
       max_length_(device.max_length()),

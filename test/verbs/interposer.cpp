@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 
 namespace verbs_test {
 namespace {
@@ -27,6 +28,11 @@ bool fails(const char* name) {
   now->failed_call = name;
   errno = ENOMEM;
   return true;
+}
+
+void write_to_socket() {
+  const Interposer* now = current;
+  if (now != nullptr && now->raises_sigpipe) (void)std::raise(SIGPIPE);
 }
 
 void count(int change) {
@@ -60,6 +66,7 @@ ibv_context_ops driver;
 void interpose_on(ibv_context_ops& operations) {
   driver = operations;
   operations.post_send = [](ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
+    write_to_socket();
     return fails("ibv_post_send") ? ENOMEM : driver.post_send(pair, request, refused);
   };
   operations.post_recv = [](ibv_qp* pair, ibv_recv_wr* receive, ibv_recv_wr** refused) {
@@ -151,6 +158,7 @@ int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
   if (now != nullptr && now->flushes_slowly && attributes->qp_state == IBV_QPS_ERR) {
     now->flushing = pair;
   }
+  if (attributes->qp_state == IBV_QPS_ERR) write_to_socket();
   return call(ibv_modify_qp, __func__, pair, attributes, mask);
 }
 
@@ -178,6 +186,7 @@ int ibv_dereg_mr(ibv_mr* region) { return destroy(ibv_dereg_mr, __func__, region
 int ibv_destroy_cq(ibv_cq* queue) { return destroy(ibv_destroy_cq, __func__, queue); }
 int ibv_destroy_qp(ibv_qp* pair) {
   if (Interposer* now = current) now->flushing = nullptr;
+  write_to_socket();
   return destroy(ibv_destroy_qp, __func__, pair);
 }
 int ibv_destroy_srq(ibv_srq* queue) { return destroy(ibv_destroy_srq, __func__, queue); }
@@ -211,7 +220,18 @@ int rdma_connect(rdma_cm_id* id, rdma_conn_param* parameters) {
   return call(rdma_connect, __func__, id, parameters);
 }
 int rdma_accept(rdma_cm_id* id, rdma_conn_param* parameters) {
+  write_to_socket();
   return call(rdma_accept, __func__, id, parameters);
+}
+int rdma_reject(rdma_cm_id* id, const void* data, uint8_t size) {
+  write_to_socket();
+  return real(rdma_reject, __func__)(id, data, size);
+}
+int rdma_destroy_id(rdma_cm_id* id) {
+  if (id->verbs != nullptr && id->verbs->device->transport_type == IBV_TRANSPORT_IWARP) {
+    write_to_socket();
+  }
+  return real(rdma_destroy_id, __func__)(id);
 }
 int rdma_establish(rdma_cm_id* id) { return call(rdma_establish, __func__, id); }
 

@@ -34,6 +34,9 @@ struct Interposer {
   std::atomic<ibv_qp*> flushing = nullptr;
   std::atomic<int> flushes_awaited = 0;
 
+  /// Each call in which Soft-iWARP may write to its socket acts as if the peer had gone.
+  bool raises_sigpipe = false;
+
   /// Counts down with each call that can fail; the one that brings it to 0 fails.
   std::atomic<int> calls_until_failure = 0;
   std::atomic<const char*> failed_call = nullptr;

@@ -1,5 +1,6 @@
 // Devices that misreport, run out or fail, and work beyond what a device takes.
 #include <algorithm>
+#include <csignal>
 #include <set>
 #include <vector>
 
@@ -12,6 +13,7 @@ namespace {
 using Quirks = OnBothDevices;
 INSTANTIATE_TEST_SUITE_P(Verbs, Quirks, both_devices, device_name);
 using SoftRoce = InGuest;
+using SoftIwarp = InGuest;
 
 /// Every other 16 bytes of the buffer, so that no two can be merged.
 std::vector<DAT_LMR_TRIPLET> scattered(const Buffer& buffer, int count) {
@@ -256,6 +258,42 @@ void open_connect_and_send(const char* name) {
   client.send(buffer);
   next_success(client.request_evd);
   next_success(server.recv_evd);
+}
+
+std::atomic<int> sigpipes;
+
+TEST_F(SoftIwarp, TheConsumerGetsItsOwnSigpipeAndNotTheDrivers) {
+  const auto use_the_device = [] {
+    Interposer device;
+    device.raises_sigpipe = true;
+    ConnectedPair pair("siw0");
+    exchange(pair);
+    const Listener door = pair.server_side.listen();
+    const Endpoint caller = pair.client_side.endpoint();
+    start_connect(caller, door.address);
+    must(dat_cr_reject(next_request(door.evd), 0, nullptr));
+    next_event(caller.connect_evd, DAT_CONNECTION_EVENT_PEER_REJECTED);
+    must(dat_ep_disconnect(pair.client.handle, DAT_CLOSE_ABRUPT_FLAG));
+  };
+  const auto handler_before = std::signal(SIGPIPE, [](int) { ++sigpipes; });
+  sigpipes = 0;
+  use_the_device();
+  EXPECT_EQ(sigpipes, 0);
+
+  sigset_t sigpipe;
+  sigemptyset(&sigpipe);
+  sigaddset(&sigpipe, SIGPIPE);
+  for (const int own : {0, 1}) {
+    sigset_t before;
+    pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
+    EXPECT_EQ(sigismember(&before, SIGPIPE), 0);
+    if (own == 1) (void)std::raise(SIGPIPE);
+    use_the_device();
+    EXPECT_EQ(sigpipes, 0);
+    pthread_sigmask(SIG_UNBLOCK, &sigpipe, nullptr);
+    EXPECT_EQ(sigpipes, own);
+  }
+  (void)std::signal(SIGPIPE, handler_before);
 }
 
 TEST_P(Quirks, EachVerbsCallFailsInTurn) {
