@@ -55,6 +55,22 @@ TEST_F(Adapters, ASecondOpenMayShareTheAsyncEvd) {
   EXPECT_EQ(query_evd(side.async_evd()).ia_handle, side.ia());
 }
 
+TEST_F(Adapters, ASharedAsyncEvdHearsOfTheSecondOpen) {
+  require(feature::srqs);
+  require(feature::watermarks);
+  DAT_EVD_HANDLE evd = side.async_evd();
+  DAT_IA_HANDLE second = DAT_HANDLE_NULL;
+  must(open_adapter(0, &evd, &second));
+  DAT_PZ_HANDLE pz = DAT_HANDLE_NULL;
+  must(dat_pz_create(second, &pz));
+  DAT_SRQ_ATTR attributes{.max_recv_dtos = 4, .max_recv_iov = 1};
+  DAT_SRQ_HANDLE srq = DAT_HANDLE_NULL;
+  must(dat_srq_create(second, pz, &attributes, &srq));
+  must(dat_srq_set_lw(srq, 1));  // An empty SRQ is below it already.
+  EXPECT_EQ(next_event(side.async_evd()).event_data.asynch_error_event_data.dat_handle, srq);
+  must(dat_ia_close(second, abrupt));
+}
+
 TEST_F(Adapters, ASecondOpenMayDoWithoutAnAsyncEvd) {
   DAT_EVD_HANDLE evd = DAT_EVD_ASYNC_EXISTS;
   DAT_IA_HANDLE second = DAT_HANDLE_NULL;

@@ -232,6 +232,25 @@ TEST_F(Extension, CountsWhatAnEndpointDid) {
   EXPECT_EQ(count(client_side.ia(), DCNT_IA_ALL_COUNTERS, 0)[DCNT_IA_EP_CREATE], 1U);
 }
 
+TEST_F(Extension, CountsWhatAnEvdWasAsked) {
+  require(feature::counters);
+  DAT_EVD_HANDLE evd = client_side.evd(DAT_EVD_SOFTWARE_FLAG);
+  DAT_EVENT event{.event_number = DAT_SOFTWARE_EVENT};
+  DAT_COUNT more = 0;
+  must(dat_evd_post_se(evd, &event));
+  must(dat_evd_post_se(evd, &event));
+  must(dat_evd_wait(evd, 0, 1, &event, &more));
+  must(dat_evd_dequeue(evd, &event));
+  expect_type(dat_evd_dequeue(evd, &event), DAT_QUEUE_EMPTY);
+  std::array<DAT_UINT64, DCNT_EVD_ALL_COUNTERS> values{};
+  must(dat_extension_op(evd, DAT_IB_QUERY_COUNTERS_OP, DCNT_EVD_ALL_COUNTERS, values.data(), 0));
+  EXPECT_EQ(values[DCNT_EVD_WAIT], 1U);
+  EXPECT_EQ(values[DCNT_EVD_WAIT_BLOCKED], 0U);
+  EXPECT_EQ(values[DCNT_EVD_DEQUEUE], 2U);
+  EXPECT_EQ(values[DCNT_EVD_DEQUEUE_FOUND], 1U);
+  EXPECT_EQ(values[DCNT_EVD_DEQUEUE_NOT_FOUND], 1U);
+}
+
 TEST_F(Extension, HasNoCollectives) {
   require(feature::ib_extension);
   if (client_side.advertises(DAT_IB_COLL_BARRIER)) skip("collectives are outside this suite");
