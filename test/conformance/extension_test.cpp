@@ -210,13 +210,15 @@ TEST_F(Extension, OpensAnAdapterForQueryAlone) {
   must(dat_ib_close_query(ia));
 }
 
+/// An IA has the most counters, so its array holds those of any object.
+std::array<DAT_UINT64, DCNT_IA_ALL_COUNTERS> count(DAT_HANDLE handle, int counter_id, int reset) {
+  std::array<DAT_UINT64, DCNT_IA_ALL_COUNTERS> values{};
+  must(dat_extension_op(handle, DAT_IB_QUERY_COUNTERS_OP, counter_id, values.data(), reset));
+  return values;
+}
+
 TEST_F(Extension, CountsWhatAnEndpointDid) {
   require(feature::counters);
-  const auto count = [](DAT_HANDLE handle, int counter_id, int reset) {
-    std::array<DAT_UINT64, DCNT_IA_ALL_COUNTERS> values{};
-    must(dat_extension_op(handle, DAT_IB_QUERY_COUNTERS_OP, counter_id, values.data(), reset));
-    return values;
-  };
   connect();
   exchange();
   exchange();
@@ -242,8 +244,7 @@ TEST_F(Extension, CountsWhatAnEvdWasAsked) {
   must(dat_evd_wait(evd, 0, 1, &event, &more));
   must(dat_evd_dequeue(evd, &event));
   expect_type(dat_evd_dequeue(evd, &event), DAT_QUEUE_EMPTY);
-  std::array<DAT_UINT64, DCNT_EVD_ALL_COUNTERS> values{};
-  must(dat_extension_op(evd, DAT_IB_QUERY_COUNTERS_OP, DCNT_EVD_ALL_COUNTERS, values.data(), 0));
+  const auto values = count(evd, DCNT_EVD_ALL_COUNTERS, 0);
   EXPECT_EQ(values[DCNT_EVD_WAIT], 1U);
   EXPECT_EQ(values[DCNT_EVD_WAIT_BLOCKED], 0U);
   EXPECT_EQ(values[DCNT_EVD_DEQUEUE], 2U);
