@@ -190,8 +190,7 @@ TEST_P(FieldCase, KilledJobsLeaveNothingBehind) {
                    .seed = dice.next(),
                    .signal = SIGSTOP,
                    .fuse_events = dice.below(40),
-                   .fuse_microseconds = dice.size(2000),
-                   .spare_connects = is_iwarp_device()});
+                   .fuse_microseconds = dice.size(2000)});
     eventually([&] { return nursery.struck(); });
     if (dice.one_in(2)) server.kill();
     nursery.kill();

@@ -67,7 +67,10 @@ DAT_RMR_TRIPLET remote(model::Range range) {
 class Walk {
  public:
   Walk(const std::string& adapter, std::uint64_t seed)
-      : dice_(seed), sides_{Side(adapter), Side(adapter)}, soft_(!in_guest()) {
+      : dice_(seed),
+        sides_{Side(adapter), Side(adapter)},
+        soft_(!in_guest()),
+        soft_iwarp_(is_soft_iwarp(adapter)) {
     for (Side& side : sides_) {
       for (Region& region : side.regions) allocate(side, region, lane_count * lane_size + 1);
       for (unsigned index = 0; index < endpoint_count; ++index) {
@@ -230,7 +233,7 @@ class Walk {
     segments[0].segment_length = 1 + dice_.below(request.local.length);
     // Soft-iWARP reads each segment apart, so the first could arrive though the second is refused.
     const bool overreads = request.kind == Kind::read && !request.remote.in_bounds();
-    if (dice_.one_in(2) || overreads) segments[0] = segments[1];
+    if (dice_.one_in(2) || (overreads && soft_iwarp_)) segments[0] = segments[1];
     segments[1].virtual_address += segments[0].segment_length;
     segments[1].segment_length -= segments[0].segment_length;
     const DAT_COUNT count = segments[1].segment_length == 0 ? 1 : 2;
@@ -379,6 +382,7 @@ class Walk {
   Dice dice_;
   std::array<Side, 2> sides_;
   bool soft_;
+  bool soft_iwarp_;
   unsigned near_ = 0;
   std::uint64_t cookies_ = 0;
   unsigned transfers_ = 0;

@@ -11,6 +11,8 @@
 #include <ctime>
 #include <utility>
 
+#include "test/faults/setting.hpp"
+
 namespace faults {
 namespace {
 
@@ -51,12 +53,14 @@ class Fuse {
     Dice dice(visitor.seed);
     Node node(adapter, dice.next());
     std::shared_ptr<Session> session;
+    // On Soft-iWARP the timer stands still until each connect has an outcome: a requester that dies
+    // before the driver has accepted its socket corrupts the listener in the kernel.
+    const bool spare_connects = is_soft_iwarp(adapter_name);
     for (Fuse fuse(visitor);; node.step(patience())) {
-      const bool spared =
-          visitor.spare_connects && session && !session->established && !session->end;
+      const bool spared = spare_connects && session && !session->established && !session->end;
       if (!spared && node.tally().events >= visitor.fuse_events) fuse.burn();
       if (!session || session->settled()) {
-        if (visitor.spare_connects) fuse.hold();
+        if (spare_connects) fuse.hold();
         session = node.dial(visitor.server, Script::short_visit(dice, visitor.call_back));
       }
     }

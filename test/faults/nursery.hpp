@@ -22,9 +22,6 @@ struct Visitor {
   /// The timer starts when the node has had this many events.
   unsigned fuse_events = 0;
   unsigned fuse_microseconds = 0;
-  /// The timer stands still until each connect has an outcome. Soft-iWARP needs this: a requester
-  /// that dies before the driver has accepted its socket corrupts the listener in the kernel.
-  bool spare_connects = false;
 };
 
 /// Forks visitors, one at a time. It is made before any adapter is open and so has one thread,

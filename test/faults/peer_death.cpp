@@ -14,8 +14,8 @@ namespace {
 /// A server with visitors that come to grief, and one connection that must not notice.
 class Survivor {
  public:
-  Survivor(const std::string& adapter, std::uint64_t seed, bool spare_connects)
-      : spare_connects_(spare_connects),
+  Survivor(const std::string& adapter, std::uint64_t seed)
+      : spare_connects_(is_soft_iwarp(adapter)),
         nursery_(adapter),
         bystander_process_([&](const Channel& parent) { serve(adapter, parent); }),
         adapter_(adapter),
@@ -33,8 +33,7 @@ class Survivor {
                     .call_back = network_is_private() && !spare_connects_ && dice_.one_in(2),
                     .signal = signal,
                     .fuse_events = dice_.one_in(4) ? 0 : dice_.below(60),
-                    .fuse_microseconds = dice_.size(in_guest() ? 20000 : 2000),
-                    .spare_connects = spare_connects_});
+                    .fuse_microseconds = dice_.size(in_guest() ? 20000 : 2000)});
     node_.run_until([this] { return nursery_.struck(); });
     carry_on();
   }
@@ -88,7 +87,7 @@ INSTANTIATE_TEST_SUITE_P(, PeerDeath, every_adapter(), adapter_label);
 constexpr Rounds visitors{.quick = 25, .quick_guest = 4, .full = 1000, .full_guest = 50};
 
 TEST_P(PeerDeath, KilledAtRandomPoints) {
-  Survivor survivor(name(), run_seed(), is_iwarp_device());
+  Survivor survivor(name(), run_seed());
   const Census before;
   for (unsigned round = 0; round < visitors.count(); ++round) survivor.receive_visitor(SIGKILL);
   survivor.settle();
@@ -96,7 +95,7 @@ TEST_P(PeerDeath, KilledAtRandomPoints) {
 }
 
 TEST_P(PeerDeath, StoppedAtRandomPoints) {
-  Survivor survivor(name(), run_seed(), is_iwarp_device());
+  Survivor survivor(name(), run_seed());
   const Census before;
   for (unsigned round = 0; round < visitors.count(); ++round) {
     survivor.receive_visitor(SIGSTOP);

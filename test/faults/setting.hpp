@@ -33,6 +33,7 @@ bool long_form();
 std::uint64_t run_seed();
 /// Whether this process has a network namespace, or a whole guest, to itself.
 bool network_is_private();
+inline bool is_soft_iwarp(const std::string& adapter) { return adapter == "siw0"; }
 
 /// How many times to do something, in each form.
 struct Rounds {
@@ -48,7 +49,7 @@ struct Rounds {
 class OnAdapter : public testing::TestWithParam<std::string> {
  protected:
   static const std::string& name() { return GetParam(); }
-  static bool is_iwarp_device() { return name() == "siw0"; }
+  static bool is_iwarp_device() { return is_soft_iwarp(name()); }
 };
 
 /// The last two arguments of INSTANTIATE_TEST_SUITE_P: tcp and shm, or the guest's two devices.
