@@ -114,13 +114,7 @@ void ConnectedPair::established(Bytes private_data) noexcept {
   if (!device.is_soft_iwarp() || !accepted_) requests().start();
 }
 
-void ConnectedPair::heard_from_peer() noexcept {
-  if (established_) {
-    requests().start();
-  } else {
-    handshake_.hasten();
-  }
-}
+void ConnectedPair::heard_from_peer() noexcept { requests().start(); }
 
 void ConnectedPair::settle() noexcept {
   requests().nudge();

@@ -7,7 +7,6 @@
 #include <cstdio>
 #include <cstring>
 
-#include "dat/base/cancel_state.hpp"
 #include "providers/verbs/maps.hpp"
 #include "providers/verbs/pipe_guard.hpp"
 
@@ -86,13 +85,6 @@ void Handshake::give_up_to(AbandonedConnect& connect) noexcept {
   id_->context = nullptr;
   connect.event_channel = adapter_.manager().share_channel();
   connect.id.reset(id_.release());
-}
-
-void Handshake::hasten() noexcept {
-  if (state_ == State::accepting && !adapter_.device().is_iwarp()) {
-    const dat::CancelState no_cancel;  // A poll gets here.
-    rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
-  }
 }
 
 std::uint16_t Handshake::local_port() const noexcept {

@@ -60,8 +60,6 @@ class Handshake final : private CmHandler {
   /// Whether destroying it now would wait for the peer.
   bool is_stuck() const noexcept { return dialled_ && state_ == State::connecting; }
   void give_up_to(AbandonedConnect& connect) noexcept;
-  /// The accepting side has had a message, so it need not wait for word that may have been lost.
-  void hasten() noexcept;
   std::uint16_t local_port() const noexcept;
 
  private:

@@ -164,6 +164,8 @@ void QueuePair::complete(const ibv_wc& completion) noexcept {
   }
 }
 
+// An early message is no cue for rdma_notify. Were the peer's disconnect to follow that at once,
+// Linux would go on repeating the reply, and rdma_destroy_id would block for over a minute.
 void QueuePair::hold_back(const ibv_wc& completion) noexcept {
   try {
     held_back_.push_back(completion);
@@ -171,9 +173,7 @@ void QueuePair::hold_back(const ibv_wc& completion) noexcept {
     receives_.discard();
     receives_.complete(WorkId(completion.wr_id), completion);
     host_.ended(Outcome::broken, "there is no memory for a message that came early");
-    return;
   }
-  if (completion.status == IBV_WC_SUCCESS && held_back_.size() == 1) heard_from_peer();
 }
 
 void QueuePair::report_completions() noexcept {

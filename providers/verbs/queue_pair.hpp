@@ -52,7 +52,7 @@ class QueuePair : public Connection, protected QueueOwner {
   /// As close(), but leaves the destroying to `connect`.
   void close_into(AbandonedConnect& connect) noexcept;
 
-  /// A message has come before report_completions() or the start of requests().
+  /// A message has come before the start of requests().
   virtual void heard_from_peer() noexcept {}
 
  private:

@@ -1,7 +1,6 @@
 #include "test/verbs/interposer.hpp"
 
 #include <dlfcn.h>
-#include <rdma/rdma_cma.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -233,6 +232,16 @@ int rdma_destroy_id(rdma_cm_id* id) {
   }
   return real(rdma_destroy_id, __func__)(id);
 }
-int rdma_establish(rdma_cm_id* id) { return call(rdma_establish, __func__, id); }
+int rdma_establish(rdma_cm_id* id) {
+  if (Interposer* now = current; now != nullptr && now->delays_ready.exchange(false)) {
+    now->delayed = id;
+    return 0;
+  }
+  return call(rdma_establish, __func__, id);
+}
+int rdma_notify(rdma_cm_id* id, ibv_event_type event) {
+  if (Interposer* now = current) ++now->notices;
+  return real(rdma_notify, __func__)(id, event);
+}
 
 }  // extern "C"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
 
 #include <atomic>
 #include <cstdint>
@@ -36,6 +37,12 @@ struct Interposer {
 
   /// Each call in which Soft-iWARP may write to its socket acts as if the peer had gone.
   bool raises_sigpipe = false;
+
+  /// The next requester's word that it is ready waits until the test calls rdma_establish itself.
+  std::atomic<bool> delays_ready = false;
+  std::atomic<rdma_cm_id*> delayed = nullptr;
+  /// Calls of rdma_notify.
+  std::atomic<int> notices = 0;
 
   /// Counts down with each call that can fail; the one that brings it to 0 fails.
   std::atomic<int> calls_until_failure = 0;
