@@ -10,9 +10,13 @@ namespace dapl::verbs {
 
 /// Those two, with all that they stand on. Each member needs only those above it.
 struct AbandonedConnect {
-  /// Unlike Destroy, it does not keep the whole process from forking or opening while it blocks.
+  /// Destroy keeps the whole process from forking or opening, so it must not be what waits for the
+  /// peer. The kernel makes a disconnect wait for the same answer.
   struct DestroySlowly {
-    void operator()(rdma_cm_id* id) const noexcept { rdma_destroy_id(id); }
+    void operator()(rdma_cm_id* id) const noexcept {
+      rdma_disconnect(id);
+      Destroy()(id);
+    }
   };
 
   std::shared_ptr<ibv_context> context;
