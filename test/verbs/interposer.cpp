@@ -239,6 +239,14 @@ int rdma_establish(rdma_cm_id* id) {
   }
   return call(rdma_establish, __func__, id);
 }
+int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
+  static auto* const get = real(rdma_get_cm_event, __func__);
+  const int result = get(channel, event);
+  if (result != 0 || (*event)->event != RDMA_CM_EVENT_ESTABLISHED) return result;
+  if (Interposer* now = current; now == nullptr || !now->loses_ready.exchange(false)) return 0;
+  rdma_ack_cm_event(*event);
+  return get(channel, event);
+}
 int rdma_notify(rdma_cm_id* id, ibv_event_type event) {
   if (Interposer* now = current) ++now->notices;
   return real(rdma_notify, __func__)(id, event);

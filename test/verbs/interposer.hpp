@@ -41,6 +41,8 @@ struct Interposer {
   /// The next requester's word that it is ready waits until the test calls rdma_establish itself.
   std::atomic<bool> delays_ready = false;
   std::atomic<rdma_cm_id*> delayed = nullptr;
+  /// The next accepting side never gets that word.
+  std::atomic<bool> loses_ready = false;
   /// Calls of rdma_notify.
   std::atomic<int> notices = 0;
 

@@ -260,35 +260,53 @@ void open_connect_and_send(const char* name) {
   next_success(server.recv_evd);
 }
 
-TEST_F(SoftRoce, AMessageThatOvertakesTheHandshakeWaitsForIt) {
+/// A message that reaches the accepting side ahead of the requester's word that it is ready.
+struct EarlyMessage {
+  explicit EarlyMessage(std::atomic<bool> Interposer::*fault) {
+    from.fill(1);
+    server.recv(into);
+    device.*fault = true;
+    start_connect(client, door.address);
+    must(dat_cr_accept(next_request(door.evd), server.handle, 0, nullptr));
+    await_established(client);
+    client.send(from);
+    next_success(client.request_evd);
+  }
+
   Interposer device;
-  Adapter client_side("rxe0");
-  Adapter server_side("rxe0");
+  Adapter client_side{"rxe0"};
+  Adapter server_side{"rxe0"};
   const Listener door = server_side.listen();
   const Endpoint client = client_side.endpoint();
   const Endpoint server = server_side.endpoint();
   const Buffer from = client_side.buffer(100);
   const Buffer into = server_side.buffer(100);
-  from.fill(1);
-  server.recv(into);
+};
 
-  device.delays_ready = true;
-  start_connect(client, door.address);
-  must(dat_cr_accept(next_request(door.evd), server.handle, 0, nullptr));
-  await_established(client);
-  client.send(from);
-  next_success(client.request_evd);
+TEST_F(SoftRoce, AMessageThatOvertakesTheHandshakeWaitsForIt) {
+  const EarlyMessage early(&Interposer::delays_ready);
   DAT_EVENT event{};
-  const int polls_before = device.polls;
-  EXPECT_EQ(DAT_GET_TYPE(dat_evd_dequeue(server.recv_evd, &event)), DAT_QUEUE_EMPTY);
-  EXPECT_GT(device.polls, polls_before);
+  const int polls_before = early.device.polls;
+  EXPECT_EQ(DAT_GET_TYPE(dat_evd_dequeue(early.server.recv_evd, &event)), DAT_QUEUE_EMPTY);
+  EXPECT_GT(early.device.polls, polls_before);
   // A disconnect on the heels of rdma_notify would block rdma_destroy_id for over a minute.
-  ASSERT_EQ(device.notices, 0);
+  ASSERT_EQ(early.device.notices, 0);
 
-  ASSERT_EQ(rdma_establish(device.delayed), 0);
-  await_established(server);
-  next_success(server.recv_evd);
-  EXPECT_TRUE(into.holds(1));
+  ASSERT_EQ(rdma_establish(early.device.delayed), 0);
+  await_established(early.server);
+  next_success(early.server.recv_evd);
+  EXPECT_TRUE(early.into.holds(1));
+}
+
+TEST_F(SoftRoce, ADisconnectThatOvertakesTheHandshakeLosesNoMessage) {
+  EarlyMessage early(&Interposer::loses_ready);
+  must(dat_ep_disconnect(early.client.handle, DAT_CLOSE_ABRUPT_FLAG));
+  next_event(early.server.connect_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
+  next_success(early.server.recv_evd);
+  EXPECT_TRUE(early.into.holds(1));
+  next_event(early.server.connect_evd, DAT_CONNECTION_EVENT_DISCONNECTED);
+  EXPECT_FALSE(early.device.loses_ready);
+  must(early.server_side.close());
 }
 
 std::atomic<int> sigpipes;
