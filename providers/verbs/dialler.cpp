@@ -14,6 +14,7 @@ namespace {
 
 /// Time for a live peer's TCP to answer. Interrupting the call just then closes a socket that the
 /// peer has yet to accept, and Soft-iWARP takes that for the end of its listener and corrupts it.
+/// The caller does the waiting, since a process that exited meanwhile would close the socket too.
 constexpr std::chrono::milliseconds grace{200};
 
 }  // namespace
