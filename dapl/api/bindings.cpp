@@ -5,9 +5,9 @@
 #include "dapl/api/checks.hpp"
 #include "dapl/api/entry.hpp"
 #include "dapl/api/memory.hpp"
-#include "dapl/endpoint.hpp"
-#include "dapl/lmr.hpp"
-#include "dapl/rmr.hpp"
+#include "dapl/endpoint/endpoint.hpp"
+#include "dapl/memory/lmr.hpp"
+#include "dapl/memory/rmr.hpp"
 
 namespace dapl::api {
 namespace {

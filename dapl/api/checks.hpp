@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <mutex>
 
-#include "dapl/adapter.hpp"
+#include "dapl/ia/adapter.hpp"
 
 namespace dapl::api {
 

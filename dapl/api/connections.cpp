@@ -2,7 +2,7 @@
 
 #include "dapl/api/checks.hpp"
 #include "dapl/api/entry.hpp"
-#include "dapl/service_point.hpp"
+#include "dapl/endpoint/service_point.hpp"
 
 namespace dapl::api {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "dapl/api/checks.hpp"
 #include "dapl/api/entry.hpp"
-#include "dapl/endpoint.hpp"
+#include "dapl/endpoint/endpoint.hpp"
 
 namespace dapl::api {
 namespace {

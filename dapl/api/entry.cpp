@@ -1,6 +1,6 @@
 #include "dapl/api/entry.hpp"
 
-#include "dapl/failure.hpp"
+#include "dapl/ia/failure.hpp"
 
 namespace dapl::api {
 

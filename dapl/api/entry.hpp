@@ -1,8 +1,8 @@
 // The edge of the core: where exceptions become DAT codes, and how the tables are filled.
 #pragma once
 
-#include "dapl/adapter.hpp"
-#include "dapl/threads.hpp"
+#include "dapl/ia/adapter.hpp"
+#include "dapl/os/threads.hpp"
 #include "dat/base/native.hpp"
 
 namespace dapl::api {

@@ -2,7 +2,7 @@
 
 #include "dapl/api/checks.hpp"
 #include "dapl/api/entry.hpp"
-#include "dapl/evd.hpp"
+#include "dapl/event/evd.hpp"
 
 namespace dapl::api {
 namespace {

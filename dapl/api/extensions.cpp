@@ -9,7 +9,7 @@
 #include "dapl/api/entry.hpp"
 #include "dapl/api/ia.hpp"
 #include "dapl/api/transfers.hpp"
-#include "dapl/counters.hpp"
+#include "dapl/ia/counters.hpp"
 
 namespace dapl::api {
 namespace {

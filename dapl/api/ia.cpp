@@ -5,11 +5,11 @@
 #include "dapl/api/checks.hpp"
 #include "dapl/api/entry.hpp"
 #include "dapl/api/providers.hpp"
-#include "dapl/attributes.hpp"
-#include "dapl/counters.hpp"
-#include "dapl/evd.hpp"
-#include "dapl/failure.hpp"
-#include "dapl/open_adapters.hpp"
+#include "dapl/event/evd.hpp"
+#include "dapl/ia/attributes.hpp"
+#include "dapl/ia/counters.hpp"
+#include "dapl/ia/failure.hpp"
+#include "dapl/ia/open_adapters.hpp"
 
 namespace dapl::api {
 namespace {

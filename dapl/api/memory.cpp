@@ -6,7 +6,7 @@
 
 #include "dapl/api/checks.hpp"
 #include "dapl/api/entry.hpp"
-#include "dapl/lmr.hpp"
+#include "dapl/memory/lmr.hpp"
 
 namespace dapl::api {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <dat2/udat.h>
 
-#include "dapl/registration.hpp"
+#include "dapl/memory/registration.hpp"
 
 namespace dapl::api {
 

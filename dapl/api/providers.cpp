@@ -9,7 +9,7 @@
 #include <mutex>
 
 #include "dapl/api/entry.hpp"
-#include "dapl/immortal.hpp"
+#include "dapl/os/immortal.hpp"
 
 namespace dapl {
 namespace {

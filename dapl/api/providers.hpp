@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dapl/adapter.hpp"
+#include "dapl/ia/adapter.hpp"
 
 namespace dapl::api {
 

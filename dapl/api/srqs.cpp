@@ -4,7 +4,7 @@
 
 #include "dapl/api/checks.hpp"
 #include "dapl/api/entry.hpp"
-#include "dapl/srq.hpp"
+#include "dapl/endpoint/srq.hpp"
 
 namespace dapl::api {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <dat2/udat.h>
 
-#include "dapl/endpoint.hpp"
+#include "dapl/endpoint/endpoint.hpp"
 
 namespace dapl::api {
 

@@ -9,7 +9,7 @@
 #include <new>
 #include <vector>
 
-#include "dapl/immortal.hpp"
+#include "dapl/os/immortal.hpp"
 
 namespace dapl {
 namespace {

@@ -10,7 +10,7 @@
 #include <cstring>
 #include <optional>
 
-#include "dapl/errno_map.hpp"
+#include "dapl/os/errno_map.hpp"
 
 namespace dapl {
 namespace {

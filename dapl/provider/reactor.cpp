@@ -7,9 +7,9 @@
 #include <array>
 #include <cerrno>
 
+#include "dapl/os/threads.hpp"
+#include "dapl/os/timespec.hpp"
 #include "dapl/provider/error.hpp"
-#include "dapl/threads.hpp"
-#include "dapl/timespec.hpp"
 
 namespace dapl {
 namespace {

@@ -5,8 +5,8 @@
 #include <cerrno>
 #include <chrono>
 
+#include "dapl/os/timespec.hpp"
 #include "dapl/provider/error.hpp"
-#include "dapl/timespec.hpp"
 #include "providers/verbs/thread.hpp"
 
 namespace dapl::verbs {

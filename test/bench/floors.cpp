@@ -8,7 +8,7 @@
 #include <atomic>
 #include <cerrno>
 
-#include "dapl/lock.hpp"
+#include "dapl/progress/lock.hpp"
 #include "test/bench/benchmarks.hpp"
 #include "test/bench/payload.hpp"
 

@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "dapl/event_ring.hpp"
+#include "dapl/event/event_ring.hpp"
 #include "dapl/provider/key_table.hpp"
 #include "providers/soft/placement.hpp"
 

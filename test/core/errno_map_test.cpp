@@ -1,4 +1,4 @@
-#include "dapl/errno_map.hpp"
+#include "dapl/os/errno_map.hpp"
 
 #include <gtest/gtest.h>
 #include <sys/resource.h>

@@ -8,7 +8,7 @@
 #include <string>
 #include <tuple>
 
-#include "dapl/endpoint_states.hpp"
+#include "dapl/endpoint/endpoint_states.hpp"
 #include "dat/base/names.hpp"
 
 namespace {

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "dapl/timespec.hpp"
+#include "dapl/os/timespec.hpp"
 
 namespace tcp_test {
 namespace {

@@ -1,0 +1,210 @@
+#include "dapl/endpoint/endpoint.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+#include "dat/base/names.hpp"
+
+namespace dapl {
+namespace {
+
+/// An endpoint takes receives from its SRQ one at a time.
+std::uint32_t receive_capacity(const EndpointLinks& links, const EndpointAttributes& attributes) {
+  return links.srq ? 1 : static_cast<std::uint32_t>(attributes->max_recv_dtos);
+}
+
+/// DAT_WATERMARK_INFINITE becomes the largest value.
+std::uint32_t as_bound(DAT_COUNT watermark) { return static_cast<std::uint32_t>(watermark); }
+
+}  // namespace
+
+Endpoint::Endpoint(Adapter& adapter, const EndpointLinks& links,
+                   const EndpointAttributes& attributes)
+    : Object(adapter),
+      simple_length_(
+          std::min(adapter.capabilities().max_message_size, adapter.capabilities().max_rdma_size)),
+      links_(links),
+      attributes_(attributes) {
+  requests_ = WorkQueue(static_cast<std::uint32_t>(attributes->max_request_dtos));
+  receives_ = WorkQueue(receive_capacity(links, attributes));
+  // A zero-filled structure asks for no watermark.
+  if (links.srq && attributes->srq_soft_hw > 0) soft_watermark_ = attributes->srq_soft_hw;
+  reserve_connection();
+  count_silent_streams(+1);
+  update_simple_limits();
+}
+
+Endpoint::~Endpoint() {
+  silenced_ = true;
+  close();
+  count_silent_streams(-1);
+  adapter().tally().by_freed_endpoints += completed_;
+}
+
+DAT_EP_PARAM Endpoint::parameters() noexcept {
+  return {.ia_handle = adapter().consumer_handle(),
+          .ep_state = state_,
+          .comm = {adapter().capabilities().address.family(), SOCK_STREAM, IPPROTO_TCP},
+          .local_ia_address_ptr = adapter().address(),
+          .local_port_qual = local_qualifier_,
+          .remote_ia_address_ptr = remote_address_.get(),
+          .remote_port_qual = remote_qualifier_,
+          .pz_handle = handle_of(links_.pz.get()),
+          .recv_evd_handle = handle_of(links_.receive_evd.get()),
+          .request_evd_handle = handle_of(links_.request_evd.get()),
+          .connect_evd_handle =
+              links_.connect_evd ? links_.connect_evd->handle() : links_.foreign_connect_evd,
+          .srq_handle = handle_of(links_.srq.get()),
+          .ep_attr = attributes_.get()};
+}
+
+DAT_RETURN Endpoint::check(Input input) const noexcept {
+  if (transition(state_, input).action != Action::refuse) return DAT_SUCCESS;
+  return dat::fail(dat::invalid_state(refusal_in(state_)), "%s: cannot %s EP %p in %s",
+                   adapter().label(), name_of(input), handle(), dat::name_of(state_));
+}
+
+DAT_RETURN Endpoint::apply(Input input) noexcept {
+  const Transition& step = transition(state_, input);
+  if (step.action == Action::refuse || step.action == Action::ignore) return check(input);
+
+  const DAT_EP_STATE from = std::exchange(state_, step.next);
+  if (from != state_) log_transition(from, input, step.event);
+  if (step.action == Action::close) close();
+  if (step.event != no_event) raise(step.event, std::exchange(carried_, {}));
+
+  if (input == Input::drain || input == Input::abort) ++disconnects_;
+  if (state_ == states::draining) adapter().settle_later(*this);
+  // Consumers of an SRQ wait for this, to know that the endpoint holds no more of its receives.
+  if (step.action == Action::close && links_.srq &&
+      (from == states::connected || from == states::draining)) {
+    adapter().raise(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
+  }
+  if (input == Input::reset) {
+    remote_address_ = {};
+    remote_qualifier_ = local_qualifier_ = 0;
+    private_data_.clear();
+    failure_.clear();
+  }
+  update_simple_limits();
+  return DAT_SUCCESS;
+}
+
+void Endpoint::log_transition(DAT_EP_STATE from, Input input,
+                              DAT_EVENT_NUMBER event) const noexcept {
+  const bool failed = state_ == states::disconnected && event != DAT_CONNECTION_EVENT_DISCONNECTED;
+  if (failed && dat::logging(dat::Topic::error)) {
+    dat::log(dat::Topic::error, "%s: EP %p: %s: %s", adapter().label(), handle(),
+             dat::name_of(event), failure_.c_str());
+  }
+  if (dat::logging(dat::Topic::endpoint)) {
+    dat::log(dat::Topic::endpoint, "%s: EP %p: %s -> %s (%s)", adapter().label(), handle(),
+             dat::name_of(from), dat::name_of(state_), name_of(input));
+  }
+}
+
+void Endpoint::modify(const EndpointLinks& links, const EndpointAttributes& attributes) {
+  if (connection_) {
+    throw Error(dat::invalid_state(DAT_INVALID_STATE_EP_ACTCONNPENDING),
+                "%s: cannot modify a UD endpoint once it has connected or accepted",
+                adapter().label());
+  }
+  if (!receives_.empty() &&
+      attributes->recv_completion_flags != attributes_->recv_completion_flags) {
+    throw Error(dat::invalid_state(refusal_in(state_)),
+                "%s: cannot change recv_completion_flags while receives are posted",
+                adapter().label());
+  }
+  for (Sequence at = receives_.head(); at != receives_.tail(); ++at) {
+    if (receives_.size() <= receive_capacity(links, attributes) &&
+        receives_[at].segment_count <= attributes->max_recv_iov) {
+      continue;
+    }
+    throw Error(dat::invalid_parameter(DAT_INVALID_ARG3),
+                "%s: max_recv_dtos and max_recv_iov must leave room for the %u posted receives",
+                adapter().label(), receives_.size());
+  }
+  WorkQueue requests(static_cast<std::uint32_t>(attributes->max_request_dtos));
+  WorkQueue receives(receive_capacity(links, attributes));
+
+  drop_connection();  // One that was reserved has the old PZ and sizes.
+  const bool same_pz = links.pz.get() == links_.pz.get();
+  if (links.srq && attributes->srq_soft_hw != attributes_->srq_soft_hw) {
+    soft_watermark_ = attributes->srq_soft_hw > 0 ? attributes->srq_soft_hw : DAT_HW_DEFAULT;
+  }
+  count_silent_streams(-1);
+  links_ = links;
+  attributes_ = attributes;
+  count_silent_streams(+1);
+
+  for (; !receives_.empty(); receives_.pop()) {
+    const Work& work = receives_.front();
+    if (same_pz || adapter().keys().lies_in(work, links_.pz.get())) {
+      receives.spare() = work;
+      receives.push();
+    } else {
+      retire_receive(work, DAT_DTO_ERR_LOCAL_PROTECTION, {});
+    }
+  }
+  requests_ = std::move(requests);
+  receives_ = std::move(receives);
+  update_simple_limits();
+}
+
+void Endpoint::count_silent_streams(int change) noexcept {
+  if (links_.receive_evd && attributes_.receives_can_be_silent()) {
+    links_.receive_evd->count_silent_streams(change);
+  }
+  if (links_.request_evd && attributes_.requests_can_be_silent()) {
+    links_.request_evd->count_silent_streams(change);
+  }
+}
+
+void Endpoint::update_simple_limits() noexcept {
+  const auto allowed = [this](Input input) {
+    return transition(state_, input).action == Action::proceed && links_.pz;
+  };
+  simple_requests_ = 0;
+  if (allowed(Input::post_request) && held_.empty() && attributes_.service() != Service::datagram) {
+    simple_requests_ = static_cast<std::uint32_t>(attributes_->max_request_dtos);
+  }
+  simple_receives_ = 0;
+  if (allowed(Input::post_receive) && !links_.srq) {
+    simple_receives_ = std::min({receive_capacity(links_, attributes_), as_bound(soft_watermark_),
+                                 as_bound(hard_watermark_)});
+  }
+}
+
+void Endpoint::set_watermarks(DAT_COUNT soft, DAT_COUNT hard) noexcept {
+  soft_watermark_ = soft;
+  hard_watermark_ = hard;
+  update_simple_limits();
+  check_watermarks();
+}
+
+void Endpoint::check_watermarks() noexcept {
+  if (receives_.size() > as_bound(soft_watermark_)) {
+    soft_watermark_ = DAT_WATERMARK_INFINITE;
+    update_simple_limits();
+    // DAT defines the reason but no event number for watermarks.
+    adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, handle(),
+                    DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
+  }
+  if (receives_.size() > as_bound(hard_watermark_) &&
+      (state_ == states::connected || state_ == states::draining)) {
+    receives_failed_ = true;
+    ended(Outcome::broken, "the endpoint held more receives than its hard watermark allows");
+  }
+}
+
+void explain(const Endpoint* endpoint, const char* what) noexcept {
+  if (endpoint == nullptr) return dat::set_last_failure(what);
+  std::array<char, 512> sentence{};
+  const std::string& failure = endpoint->failure();
+  std::snprintf(sentence.data(), sentence.size(), "%s: %s: %s", endpoint->adapter().label(), what,
+                failure.empty() ? "the endpoint was disconnected" : failure.c_str());
+  dat::set_last_failure(sentence.data());
+}
+
+}  // namespace dapl

@@ -1,0 +1,127 @@
+#include "dapl/endpoint/srq.hpp"
+
+namespace dapl {
+
+Srq::Srq(Adapter& adapter, Pz& pz, DAT_COUNT depth, DAT_COUNT segments)
+    : Object(adapter), pz_(&pz), depth_(depth), segments_(segments) {
+  reserve(depth);
+  device_queue_ = adapter.transport().create_shared_queue(
+      pz.zone(), static_cast<std::uint32_t>(depth), static_cast<std::uint32_t>(segments));
+}
+
+Srq::~Srq() {
+  for (const Work& work : slots_) adapter().keys().release(work);
+}
+
+void Srq::reserve(DAT_COUNT depth) {
+  slots_.reserve(static_cast<std::size_t>(depth));
+  next_.reserve(static_cast<std::size_t>(depth));
+}
+
+DAT_SRQ_PARAM Srq::parameters() const noexcept {
+  return {.ia_handle = adapter().consumer_handle(),
+          .srq_state = failed_ ? DAT_SRQ_STATE_ERROR : DAT_SRQ_STATE_OPERATIONAL,
+          .pz_handle = pz_->handle(),
+          .max_recv_dtos = depth_,
+          .max_recv_iov = segments_,
+          .low_watermark = low_watermark_,
+          .available_dto_count = available_,
+          .outstanding_dto_count = outstanding_};
+}
+
+DAT_RETURN Srq::post(Scatter scatter, DAT_DTO_COOKIE cookie) {
+  KeySpace& keys = adapter().keys();
+  KeySpace::Resolved resolved;
+  if (const DAT_RETURN refusal =
+          keys.resolve(adapter().label(), scatter, segments_, "the SRQ's max_recv_iov", pz_.get(),
+                       Direction::sink, resolved)) {
+    return refusal;
+  }
+  if (available_ >= depth_) {
+    return dat::fail(dat::no_resources(DAT_RESOURCE_SRQ),
+                     "%s: cannot post a receive: the SRQ holds its max_recv_dtos of %d; enlarge it "
+                     "with dat_srq_resize",
+                     adapter().label(), depth_);
+  }
+  resolved.truncate(adapter().capabilities().max_message_size);
+
+  if (first_free_ == none) {
+    first_free_ = static_cast<std::uint32_t>(slots_.size());
+    slots_.emplace_back();
+    next_.push_back(none);
+  }
+  const std::uint32_t slot = first_free_;
+  Work work{.cookie = cookie.as_64, .operation = Operation::receive};
+  keys.store(resolved, work);
+  try {
+    if (device_queue_ && !failed_) device_queue_->post(slot, work);
+  } catch (...) {
+    keys.release(work);
+    throw;
+  }
+  slots_[slot] = work;
+  first_free_ = std::exchange(next_[slot], none);
+  ++available_;
+  ++outstanding_;
+  if (device_queue_) return DAT_SUCCESS;
+
+  (oldest_ == none ? oldest_ : next_[newest_]) = slot;
+  newest_ = slot;
+  while (available_ > 0 && !starved_.empty()) {
+    Starved& endpoint = starved_.front();
+    starved_.pop_front();
+    endpoint.feed();
+  }
+  return DAT_SUCCESS;
+}
+
+bool Srq::take_oldest(Work& work, Starved& endpoint) noexcept {
+  if (oldest_ == none) {
+    if (!endpoint.is_linked()) starved_.push_back(endpoint);
+    return false;
+  }
+  take(std::exchange(oldest_, next_[oldest_]), work);
+  return true;
+}
+
+void Srq::take(std::uint32_t slot, Work& work) noexcept {
+  work = slots_[slot];
+  slots_[slot].segment_count = 0;
+  next_[slot] = std::exchange(first_free_, slot);
+  --available_;
+  check_low_watermark();
+}
+
+DAT_RETURN Srq::resize(DAT_COUNT depth) {
+  if (depth < outstanding_ || depth < low_watermark_) {
+    return dat::fail(dat::invalid_state(DAT_INVALID_STATE_SRQ_IN_USE),
+                     "%s: cannot shrink the SRQ to %d: %d receives are outstanding and its low "
+                     "watermark is %d",
+                     adapter().label(), depth, outstanding_, low_watermark_);
+  }
+  reserve(depth);
+  if (device_queue_) device_queue_->resize(static_cast<std::uint32_t>(depth));
+  depth_ = depth;
+  return DAT_SUCCESS;
+}
+
+void Srq::set_low_watermark(DAT_COUNT mark) noexcept {
+  low_watermark_ = mark;
+  watermark_armed_ = true;
+  check_low_watermark();
+}
+
+// DAT defines the reason but no event number for watermarks.
+void Srq::check_low_watermark() noexcept {
+  if (!watermark_armed_ || available_ >= low_watermark_) return;
+  watermark_armed_ = false;
+  adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, handle(), DAT_SRQ_LOW_WATERMARK_EVENT);
+}
+
+void Srq::fail() noexcept {
+  if (std::exchange(failed_, true)) return;
+  dat::log(dat::Topic::error, "%s: SRQ %p has failed in the device", adapter().label(), handle());
+  adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, handle(), DAT_SRQ_OTHER_ERROR);
+}
+
+}  // namespace dapl

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <dat2/udat.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "dapl/memory/pz.hpp"
+
+namespace dapl {
+
+/// An endpoint that has a message and no receive for it.
+class Starved : public Link<Starved> {
+ public:
+  virtual void feed() noexcept = 0;
+
+ protected:
+  ~Starved() = default;
+};
+
+/// A shared receive queue. A device picks receives itself and names them by slot; otherwise
+/// endpoints take the oldest.
+class Srq final : public Object {
+ public:
+  static constexpr DAT_HANDLE_TYPE handle_type = DAT_HANDLE_TYPE_SRQ;
+
+  Srq(Adapter& adapter, Pz& pz, DAT_COUNT depth, DAT_COUNT segments);
+  ~Srq() override;
+
+  Pz& pz() const noexcept { return *pz_; }
+  SharedQueue* device_queue() const noexcept { return device_queue_.get(); }
+  DAT_COUNT depth() const noexcept { return depth_; }
+  DAT_COUNT segments() const noexcept { return segments_; }
+  std::size_t queue_bytes() const noexcept { return slots_.capacity() * sizeof(Work); }
+  DAT_SRQ_PARAM parameters() const noexcept;
+
+  DAT_RETURN post(Scatter scatter, DAT_DTO_COOKIE cookie);
+  DAT_RETURN resize(DAT_COUNT depth);
+  /// Arms one event.
+  void set_low_watermark(DAT_COUNT mark) noexcept;
+  void fail() noexcept;
+
+  /// Moves the oldest receive into `work`, or lists the endpoint to be fed later.
+  bool take_oldest(Work& work, Starved& endpoint) noexcept;
+  void take(std::uint32_t slot, Work& work) noexcept;
+  /// The consumer has seen a receive's completion, or never will.
+  void count_reaped() noexcept { --outstanding_; }
+
+ private:
+  static constexpr std::uint32_t none = ~std::uint32_t{0};
+
+  void reserve(DAT_COUNT depth);
+  void check_low_watermark() noexcept;
+
+  Ref<Pz> pz_;
+  DAT_COUNT depth_;
+  DAT_COUNT segments_;
+  DAT_COUNT available_ = 0;
+  DAT_COUNT outstanding_ = 0;
+  DAT_COUNT low_watermark_ = 0;
+  bool watermark_armed_ = false;
+  bool failed_ = false;
+
+  /// Reserved for the whole depth, and touched only as far as needed. A free slot has no segments.
+  std::vector<Work> slots_;
+  /// Links both the free slots and, without a device queue, the posted ones from the oldest on.
+  std::vector<std::uint32_t> next_;
+  std::uint32_t first_free_ = none;
+  std::uint32_t oldest_ = none;
+  std::uint32_t newest_ = none;
+
+  List<Starved> starved_;
+  std::unique_ptr<SharedQueue> device_queue_;
+};
+
+}  // namespace dapl

@@ -1,0 +1,145 @@
+// What every DAT object has, and the two ways from a handle to one.
+#pragma once
+
+#include <dat2/udat.h>
+
+#include <boost/intrusive/list.hpp>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "dapl/progress/lock.hpp"
+#include "dat/base/handle_arena.hpp"
+
+namespace dapl {
+
+class Adapter;
+
+/// Membership of a list that ends by itself when the member is destroyed.
+template <class Tag>
+using Link =
+    boost::intrusive::list_base_hook<boost::intrusive::tag<Tag>,
+                                     boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+template <class T, class Tag = T>
+using List = boost::intrusive::list<T, boost::intrusive::base_hook<Link<Tag>>,
+                                    boost::intrusive::constant_time_size<false>>;
+
+/// Made by Adapter::create and ended by Adapter::destroy. Each subclass has a `handle_type`.
+class Object : public Link<Object> {
+ public:
+  Object(const Object&) = delete;
+  Object& operator=(const Object&) = delete;
+  virtual ~Object() = default;
+
+  Adapter& adapter() const noexcept { return adapter_; }
+  DAT_HANDLE handle() const noexcept { return slot_; }
+  DAT_HANDLE_TYPE type() const noexcept { return type_; }
+
+  /// How many other objects hold on to this one.
+  std::uint32_t users() const noexcept { return users_; }
+
+  DAT_CONTEXT context() const noexcept { return context_; }
+  void set_context(DAT_CONTEXT context) noexcept { context_ = context; }
+
+  /// What the IB extension's counters stood at when they were last reset.
+  std::vector<std::uint64_t>& counter_origins() noexcept { return counter_origins_; }
+
+ protected:
+  explicit Object(Adapter& adapter) noexcept : adapter_(adapter) {}
+
+ private:
+  friend class Inventory;
+  template <class T>
+  friend class Ref;
+
+  Adapter& adapter_;
+  dat::HandleSlot* slot_ = nullptr;
+  DAT_HANDLE_TYPE type_{};
+  std::uint32_t users_ = 0;
+  DAT_CONTEXT context_{};
+  std::vector<std::uint64_t> counter_origins_;
+};
+
+inline DAT_HANDLE handle_of(const Object* object) noexcept {
+  return object != nullptr ? object->handle() : DAT_HANDLE_NULL;
+}
+
+/// Holds on to an object, or to none, so that the consumer cannot free it.
+template <class T>
+class Ref {
+ public:
+  Ref() noexcept = default;
+  Ref(T* object) noexcept : object_(object) {  // NOLINT(google-explicit-constructor)
+    if (object_ != nullptr) ++object_->users_;
+  }
+  Ref(const Ref& other) noexcept : Ref(other.object_) {}
+  Ref& operator=(Ref other) noexcept {
+    std::swap(object_, other.object_);
+    return *this;
+  }
+  ~Ref() {
+    if (object_ != nullptr) --object_->users_;
+  }
+
+  T* get() const noexcept { return object_; }
+  T* operator->() const noexcept { return object_; }
+  T& operator*() const noexcept { return *object_; }
+  explicit operator bool() const noexcept { return object_ != nullptr; }
+
+ private:
+  T* object_ = nullptr;
+};
+
+/// The live object of type T (any type, for Object) that a slot names, if `held` is its lock.
+template <class T>
+T* object_in(const dat::HandleSlot& slot, const Lock& held) noexcept {
+  if (slot.guard.load(std::memory_order_acquire) != &held) return nullptr;
+  if constexpr (!std::is_same_v<T, Object>) {
+    if (slot.type != T::handle_type) return nullptr;
+  }
+  auto* object = static_cast<Object*>(slot.object);
+  if (object == nullptr) __builtin_unreachable();
+  return static_cast<T*>(object);
+}
+
+/// The object that a call's first handle names, with its IA locked; empty for any other value.
+template <class T>
+class Locked {
+ public:
+  [[gnu::always_inline]] explicit Locked(DAT_HANDLE handle) noexcept {
+    const dat::HandleSlot* slot = dat::find_slot(handle);
+    if (slot == nullptr) [[unlikely]] {
+      return;
+    }
+    lock_ = static_cast<Lock*>(slot->guard.load(std::memory_order_acquire));
+    if (lock_ == nullptr) [[unlikely]] {
+      return;
+    }
+    lock_->lock();
+    // The object may have been freed while this thread waited for the lock.
+    object_ = object_in<T>(*slot, *lock_);
+  }
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+  [[gnu::always_inline]] ~Locked() {
+    if (lock_ != nullptr) lock_->unlock();
+  }
+
+  explicit operator bool() const noexcept { return object_ != nullptr; }
+  T* operator->() const noexcept { return object_; }
+  T& operator*() const noexcept { return *object_; }
+
+  /// Unlocks early. The lock stays valid memory; the object may not.
+  Lock& release() noexcept {
+    object_ = nullptr;
+    lock_->unlock();
+    return *std::exchange(lock_, nullptr);
+  }
+
+ private:
+  Lock* lock_ = nullptr;
+  T* object_ = nullptr;
+};
+
+}  // namespace dapl

@@ -1,0 +1,85 @@
+#include "dapl/memory/key_space.hpp"
+
+#include <algorithm>
+
+#include "dat/base/diagnostics.hpp"
+
+namespace dapl {
+
+KeySpace::KeySpace()
+    : lists_({.largest_required_pool_block = max_rdma_segments * sizeof(Segment)},
+             std::pmr::new_delete_resource()) {}
+
+DAT_RETURN KeySpace::resolve(const char* label, Scatter scatter, DAT_COUNT limit,
+                             const char* limit_name, const Pz* pz, Direction direction,
+                             Resolved& resolved) const noexcept {
+  if (scatter.count < 0 || scatter.count > limit) {
+    return dat::fail(dat::invalid_parameter(DAT_INVALID_ARG2),
+                     "%s: cannot post %d segments: %s is %d", label, scatter.count, limit_name,
+                     limit);
+  }
+  if (scatter.count > 0 && scatter.triplets == nullptr) {
+    return dat::fail(dat::invalid_parameter(DAT_INVALID_ARG3),
+                     "%s: cannot post: the array of %d segments is null", label, scatter.count);
+  }
+  const bool sink = direction == Direction::sink;
+  for (DAT_COUNT index = 0; index < scatter.count; ++index) {
+    const DAT_LMR_TRIPLET& triplet = scatter.triplets[index];
+    if (triplet.segment_length == 0) continue;
+    const auto refuse = [&](DAT_RETURN code, const char* fault) {
+      return dat::fail(code, "%s: cannot post segment %d (%u bytes at %#jx, key %#x): %s", label,
+                       index, triplet.segment_length, std::uintmax_t{triplet.virtual_address},
+                       triplet.lmr_context, fault);
+    };
+    const DAT_RETURN unprivileged =
+        dat::error(DAT_PRIVILEGES_VIOLATION, sink ? DAT_PRIVILEGES_WRITE : DAT_PRIVILEGES_READ);
+    const Extent* extent = extents_.find(triplet.lmr_context);
+    if (extent == nullptr) return refuse(unprivileged, "no LMR of this IA has that key");
+    if (!extent->serves(pz)) {
+      return refuse(
+          dat::error(DAT_PROTECTION_VIOLATION, sink ? DAT_PROTECTION_WRITE : DAT_PROTECTION_READ),
+          "its LMR is in another PZ");
+    }
+    if (!extent->contains(triplet.virtual_address, triplet.segment_length)) {
+      return refuse(dat::invalid_parameter(DAT_INVALID_ARG3), "it lies outside its LMR");
+    }
+    if (sink && !extent->writable) {
+      return refuse(unprivileged, "its LMR lacks DAT_MEM_PRIV_LOCAL_WRITE_FLAG");
+    }
+    resolved.segments[resolved.count++] = {extent->translate(triplet.virtual_address),
+                                           triplet.segment_length, triplet.lmr_context};
+    resolved.length += triplet.segment_length;
+  }
+  return DAT_SUCCESS;
+}
+
+bool KeySpace::lies_in(const Work& work, const Pz* pz) const noexcept {
+  return std::ranges::all_of(work.segments(), [&](const Segment& segment) {
+    const Extent* extent = extents_.find(segment.key);
+    return extent != nullptr && extent->serves(pz);
+  });
+}
+
+void KeySpace::Resolved::truncate(std::uint64_t new_length) noexcept {
+  while (length > new_length) {
+    Segment& last = segments[count - 1];
+    const auto cut =
+        static_cast<std::uint32_t>(std::min<std::uint64_t>(last.length, length - new_length));
+    last.length -= cut;
+    length -= cut;
+    if (last.length == 0) --count;
+  }
+}
+
+void KeySpace::store(const Resolved& resolved, Work& work) {
+  Segment* list = &work.only_segment;
+  if (resolved.count > 1) {
+    list = work.many_segments =
+        static_cast<Segment*>(lists_.allocate(resolved.count * sizeof(Segment), alignof(Segment)));
+  }
+  std::copy_n(resolved.segments.begin(), resolved.count, list);
+  work.segment_count = static_cast<std::uint16_t>(resolved.count);
+  work.length = static_cast<std::uint32_t>(resolved.length);
+}
+
+}  // namespace dapl
