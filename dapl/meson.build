@@ -30,7 +30,7 @@ core_sources = files(
   'memory/key_space.cpp',
   'memory/lmr.cpp',
   'memory/registration.cpp',
-  'os/threads.cpp',
+  'os/thread.cpp',
   'progress/lock.cpp',
   'progress/progress.cpp',
   'provider/address.cpp',
@@ -74,7 +74,9 @@ install_headers(
   'provider/work.hpp',
   subdir: 'dapple/dapl/provider',
 )
+install_headers('os/bell.hpp', 'os/thread.hpp', 'os/timespec.hpp', subdir: 'dapple/dapl/os')
 install_headers(
+  '../dat/base/cancel_state.hpp',
   '../dat/base/diagnostics.hpp',
   '../dat/base/export.hpp',
   subdir: 'dapple/dat/base',

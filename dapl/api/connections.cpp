@@ -69,7 +69,7 @@ DAT_RETURN ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags) {
   const Locked<Endpoint> endpoint(handle);
   if (!endpoint) return stale<Endpoint>();
   if (const DAT_RETURN refusal = check_close_flags(flags)) return refusal;
-  return endpoint->apply(flags == DAT_CLOSE_GRACEFUL_FLAG ? Input::drain : Input::abort);
+  return endpoint->disconnect(flags);
 }
 
 /// Throws Error.

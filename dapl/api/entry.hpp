@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dapl/ia/adapter.hpp"
-#include "dapl/os/threads.hpp"
+#include "dat/base/cancel_state.hpp"
 #include "dat/base/native.hpp"
 
 namespace dapl::api {
@@ -21,7 +21,7 @@ struct Entry;
 template <auto call, class Subject, class... Arguments>
 struct Entry<call, DAT_RETURN (*)(Subject, Arguments...)> {
   static DAT_RETURN guarded(Subject subject, Arguments... arguments) noexcept {
-    const CancelState no_cancel;
+    const dat::CancelState no_cancel;
     try {
       return call(subject, arguments...);
     } catch (...) {

@@ -68,6 +68,7 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
                      Bytes private_data);
   DAT_RETURN accept(Request& request, const RequestInfo& info, Qualifier qualifier, bool offered,
                     Bytes private_data);
+  DAT_RETURN disconnect(DAT_CLOSE_FLAGS flags) noexcept;
   bool forget_private_data(void* data) noexcept { return private_data_.drop(data); }
 
   // Posting
@@ -244,6 +245,8 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   /// What the connection reported, until it is acted on.
   std::optional<Outcome> outcome_;
   bool established_early_ = false;
+  /// The connection has been told to finish a graceful disconnect.
+  bool awaiting_peer_ = false;
   Carried carried_;
   PrivateData private_data_;
   std::string failure_;

@@ -108,7 +108,7 @@ void Endpoint::drop_connection() noexcept {
   connection_.reset();
   reserved_.reset();
   outcome_.reset();
-  established_early_ = false;
+  established_early_ = awaiting_peer_ = false;
   Starved::unlink();
 }
 
@@ -233,9 +233,24 @@ void Endpoint::settle() noexcept {
     apply(input_for(outcome));
     // A datagram endpoint that has no peer yet keeps its state, and starts afresh next time.
     drop_connection();
-  } else if (outstanding_requests() == 0) {
+  } else if (state_ == states::draining && outstanding_requests() == 0 &&
+             !std::exchange(awaiting_peer_, true) && connection_->finish_disconnect() &&
+             !outcome_) {
     apply(Input::drained);
   }
+}
+
+DAT_RETURN Endpoint::disconnect(DAT_CLOSE_FLAGS flags) noexcept {
+  const bool graceful = flags == DAT_CLOSE_GRACEFUL_FLAG;
+  const DAT_EP_STATE from = state_;
+  if (!graceful && (from == states::connected || from == states::draining)) {
+    connection_->deliver_arrived();
+    // What has arrived may be the peer's refusal, which the consumer must hear of.
+    adapter().lock().settle_now();
+  }
+  const DAT_RETURN refusal = apply(graceful ? Input::drain : Input::abort);
+  if (graceful && from == states::connected) connection_->begin_disconnect();
+  return refusal;
 }
 
 void Endpoint::close() noexcept {

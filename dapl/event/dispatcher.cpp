@@ -1,12 +1,10 @@
 #include "dapl/event/dispatcher.hpp"
 
-#include "dapl/os/threads.hpp"
-
 namespace dapl {
 
 void Dispatcher::enrol(Caller& caller) {
   if (!caller.gate_) caller.gate_ = std::make_shared<std::mutex>();
-  if (!thread_.joinable()) thread_ = start_thread("dapl-upcall", [this] { run(); });
+  if (!thread_) thread_ = Thread("dapl-upcall", Thread::Runs::consumer_code, [this] { run(); });
 }
 
 void Dispatcher::schedule(Caller& caller) noexcept {
@@ -25,9 +23,9 @@ void Dispatcher::stop() noexcept {
 }
 
 void Dispatcher::join() noexcept {
-  if (!thread_.joinable()) return;
+  if (!thread_) return;
   // is_this_thread() is asked under the lock, so the member must not change outside it.
-  std::thread thread = std::move(thread_);
+  Thread thread = std::move(thread_);
   const Unlocked unlocked(lock_);
   thread.join();
 }

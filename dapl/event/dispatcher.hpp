@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <thread>
 
 #include "dapl/ia/object.hpp"
+#include "dapl/os/thread.hpp"
 #include "dapl/progress/progress.hpp"
 
 namespace dapl {
@@ -65,7 +65,7 @@ class Dispatcher {
     passing.unlock();
   }
 
-  bool is_this_thread() const noexcept { return thread_.get_id() == std::this_thread::get_id(); }
+  bool is_this_thread() const noexcept { return thread_.is_current(); }
   bool is_calling_for(const Caller& caller) const noexcept { return current_ == &caller; }
   /// Whether this thread is inside a call made for `caller`.
   bool is_inside(const Caller& caller) const noexcept {
@@ -86,7 +86,7 @@ class Dispatcher {
   Caller* current_ = nullptr;
   Waiter* waiter_ = nullptr;
   bool stopping_ = false;
-  std::thread thread_;
+  Thread thread_;
 };
 
 }  // namespace dapl

@@ -5,7 +5,7 @@
 #include "dapl/event/evd.hpp"
 #include "dapl/ia/attributes.hpp"
 #include "dapl/memory/lmr.hpp"
-#include "dapl/os/threads.hpp"
+#include "dat/base/cancel_state.hpp"
 #include "dat/base/native.hpp"
 
 namespace dapl {
@@ -102,7 +102,7 @@ void Adapter::AsyncRelay::dispatch(Dispatcher& dispatcher) {
 }
 
 void Adapter::settle() noexcept {
-  const CancelState no_cancel;
+  const dat::CancelState no_cancel;
   while (!unsettled_.empty()) {
     Unsettled& item = unsettled_.front();
     unsettled_.pop_front();

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "dapl/os/immortal.hpp"
-#include "dapl/os/threads.hpp"
+#include "dat/base/cancel_state.hpp"
 
 namespace dapl {
 namespace {
@@ -56,7 +56,7 @@ Berth* berth_at(std::size_t index) noexcept {
 /// A completed send must survive an exit straight after it. Nothing is destroyed, since other
 /// threads and other libraries' destructors may still be making calls.
 [[gnu::destructor]] void linger_at_exit() {
-  const CancelState no_cancel;
+  const dat::CancelState no_cancel;
   const Deadline deadline = Clock::now() + linger_time;
   for (std::size_t index = 0; Berth* berth = berth_at(index); ++index) {
     // A signal handler may have called exit() on the very thread that holds the lock.

@@ -9,8 +9,9 @@
 #include <mutex>
 #include <optional>
 
-#include "dapl/os/threads.hpp"
+#include "dapl/os/signals.hpp"
 #include "dapl/os/timespec.hpp"
+#include "dat/base/cancel_state.hpp"
 
 namespace dapl {
 namespace {
@@ -61,7 +62,7 @@ class Progress::Visit {
   }
 
  private:
-  CancelState no_cancel_;
+  dat::CancelState no_cancel_;
   Progress& progress_;
   Waiter& waiter_;
 };
@@ -90,13 +91,13 @@ void Progress::start(Transport& transport, std::uint32_t polls_per_turn) {
   polls_per_turn_ = std::max(polls_per_turn, 1U);
   expect_quiet_callers();
   update_arming();
-  thread_ = start_thread("dapl-progress", [this] { run_thread(); });
+  thread_ = Thread("dapl-progress", Thread::Runs::library_code, [this] { run_thread(); });
 }
 
 void Progress::stop() noexcept {
   stopping_ = true;
   for (Waiter& waiter : waiters_) wake(waiter, Wake::aborted);
-  if (thread_.joinable()) {
+  if (thread_) {
     thread_bell_.ring();
     const Unlocked unlocked(lock_);
     thread_.join();
@@ -200,7 +201,7 @@ void Progress::spin(Waiter& waiter, Deadline deadline) {
     if (waiter.wake_ != Wake::none) return;
     const bool signalled = [&] {
       const Unlocked unlocked(lock_);
-      const CancelState cancellable(waiter.cancel_state_);
+      const dat::CancelState cancellable(waiter.cancel_state_);
       return blocked.let_in();
     }();
     if (signalled) return wake(waiter, Wake::interrupted);
@@ -250,7 +251,7 @@ bool Progress::sleep_as_driver(Waiter& waiter, Deadline deadline) {
   int ready = 0;
   {
     const Unlocked unlocked(lock_);
-    const CancelState cancellable(waiter.cancel_state_);
+    const dat::CancelState cancellable(waiter.cancel_state_);
     ready = sleep_on(driver_bell_, reactor_.descriptor(), deadline);
   }
   driver_asleep_ = false;
@@ -270,7 +271,7 @@ void Progress::sleep_as_follower(Waiter& waiter, Deadline deadline) {
   bool interrupted = false;
   {
     const Unlocked unlocked(lock_);
-    const CancelState cancellable(waiter.cancel_state_);
+    const dat::CancelState cancellable(waiter.cancel_state_);
     interrupted = sem_clockwait(&semaphore, CLOCK_MONOTONIC, &until) != 0 && errno == EINTR;
   }
   waiter.following_ = false;

@@ -14,9 +14,9 @@
 #include <atomic>
 #include <boost/intrusive/list.hpp>
 #include <cstdint>
-#include <thread>
 
 #include "dapl/os/bell.hpp"
+#include "dapl/os/thread.hpp"
 #include "dapl/progress/lock.hpp"
 #include "dapl/provider/transport.hpp"
 
@@ -176,7 +176,7 @@ class Progress {
   bool driver_asleep_ = false;
   Bell driver_bell_;
   Bell thread_bell_;
-  std::thread thread_;
+  Thread thread_;
 };
 
 }  // namespace dapl

@@ -106,6 +106,10 @@ class ConnectionHost {
 /// Consumers connect a moment before their peer listens, and never try again.
 inline constexpr std::chrono::seconds refusal_grace{1};
 
+/// How long the messages of a peer that has gone wait here for the next receive. The connection
+/// then ends as broken, with a cause that counts them.
+inline constexpr std::chrono::seconds orphan_timeout{5};
+
 /// A device's shared receive queue. A provider that matches receives itself needs none.
 class SharedQueue {
  public:
@@ -189,6 +193,22 @@ class Connection {
   /// `work` has just joined the host's receives.
   virtual void post_receive(const Work& /*work*/) noexcept { receive_available(); }
   virtual void receive_available() noexcept {}
+
+  // A graceful disconnect is a handshake in two steps. The endpoint stays DISCONNECT_PENDING, and
+  // receives can still be posted, until it is over.
+
+  /// The consumer has begun a graceful disconnect; requests may still be outstanding. It gives up
+  /// the first message that finds no receive and everything after that, so a peer that disconnects
+  /// at the same time must not be kept waiting for them.
+  virtual void begin_disconnect() noexcept {}
+  /// The last request has completed. True if the connection can be destroyed at once. After false,
+  /// report ended() once the peer has taken every message, refused one, ended the connection itself
+  /// or died. Called once.
+  virtual bool finish_disconnect() noexcept { return true; }
+
+  /// The consumer is disconnecting abruptly, and its receives are about to be flushed: first put
+  /// the messages that have already arrived into them. Must not wait for more.
+  virtual void deliver_arrived() noexcept {}
 
   /// False if `route` is not one that this connection reported.
   virtual bool forget_peer(void* /*route*/) noexcept { return false; }

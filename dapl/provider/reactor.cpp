@@ -7,9 +7,9 @@
 #include <array>
 #include <cerrno>
 
-#include "dapl/os/threads.hpp"
 #include "dapl/os/timespec.hpp"
 #include "dapl/provider/error.hpp"
+#include "dat/base/cancel_state.hpp"
 
 namespace dapl {
 namespace {
@@ -77,7 +77,7 @@ bool Reactor::turn() noexcept {
   const long count =
       syscall(SYS_epoll_pwait, epoll_.get(), events.data(), events.size(), 0, nullptr, 0);
   if (count <= 0) return false;
-  const CancelState no_cancel;
+  const dat::CancelState no_cancel;
   batch_ = std::span(events).first(static_cast<std::size_t>(count));
   while (!batch_.empty()) {
     const epoll_event event = batch_.front();

@@ -139,7 +139,8 @@ class Transport {
   virtual void set_armed(bool /*armed*/) noexcept {}
 
   /// The one call that may block: the IA is closing or the process exiting, so wait until
-  /// completed sends no longer depend on this process. Connections may still exist.
+  /// completed sends no longer depend on this process. Connections may still exist. The deadline
+  /// is for peers that take nothing: one that is still taking data is waited for beyond it.
   virtual void linger(Deadline /*deadline*/) noexcept {}
 };
 
