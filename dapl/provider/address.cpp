@@ -173,6 +173,7 @@ Instance::Instance(std::string_view text) {
   };
   name = next_word();
   const std::string_view number = next_word();
+  option = next_word();
   if (number.empty()) return;
   const auto [end, failure] = std::from_chars(number.begin(), number.end(), port);
   if (failure != std::errc() || end != number.end()) {

@@ -59,12 +59,15 @@ class DAPPLE_EXPORT Address {
   } storage_{};
 };
 
-/// The instance data of a dat.conf entry, such as "mlx5_0 1" or "eth0 0".
+/// The instance data of a dat.conf entry, such as "mlx5_0 1" or "eth0 0". The registry appends
+/// the entry's last field for those of our plug-ins, as in "mlx5_0 1 scm".
 struct DAPPLE_EXPORT Instance {
   explicit Instance(std::string_view text);
 
   std::string name;
   unsigned port = 0;
+  /// The word after the port, if any.
+  std::string option;
 };
 
 }  // namespace dapl
