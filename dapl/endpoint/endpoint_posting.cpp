@@ -127,6 +127,11 @@ DAT_RETURN Endpoint::post_request(const Work& wanted, Scatter scatter, std::uint
     return refusal;
   }
   if (const DAT_RETURN refusal = fit_length(operation, resolved, remote_length)) return refusal;
+  if (operation == Operation::read && adapter().capabilities().read_sinks_need_remote_write) {
+    if (const DAT_RETURN refusal = keys.check_remotely_writable(adapter().label(), resolved)) {
+      return refusal;
+    }
+  }
   if (fetches(operation) && attributes_->max_rdma_read_out == 0 && connection_) {
     return dat::fail(dat::no_resources(DAT_RESOURCE_CREDITS),
                      "%s: cannot post a read or atomic: the endpoint's max_rdma_read_out is 0",

@@ -136,6 +136,7 @@ void fill(DAT_PROVIDER_ATTR& attributes, Adapter& adapter) noexcept {
           boolean(can.shared_queues && can.shared_queues_across_zones),
       .srq_info_supported = can.shared_queues ? 0x11 : 0,
       .ep_recv_info_supported = 0x11,
+      .rdma_write_for_rdma_read_req = boolean(can.read_sinks_need_remote_write),
       .rmr_scope_supported = can.endpoint_windows ? DAT_RMR_SCOPE_ANY : DAT_RMR_SCOPE_PZ,
       .num_provider_specific_attr = static_cast<DAT_COUNT>(adapter.named_attributes().size()),
       .provider_specific_attr = adapter.named_attributes().data()};

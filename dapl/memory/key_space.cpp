@@ -53,6 +53,18 @@ DAT_RETURN KeySpace::resolve(const char* label, Scatter scatter, DAT_COUNT limit
   return DAT_SUCCESS;
 }
 
+DAT_RETURN KeySpace::check_remotely_writable(const char* label,
+                                             const Resolved& sink) const noexcept {
+  for (const Segment& segment : std::span(sink.segments).first(sink.count)) {
+    if (extents_.find(segment.key)->remotely_writable) continue;
+    return dat::fail(dat::error(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_WRITE),
+                     "%s: cannot read into key %#x: on this device its LMR needs "
+                     "DAT_MEM_PRIV_REMOTE_WRITE_FLAG, as rdma_write_for_rdma_read_req says",
+                     label, segment.key);
+  }
+  return DAT_SUCCESS;
+}
+
 bool KeySpace::lies_in(const Work& work, const Pz* pz) const noexcept {
   return std::ranges::all_of(work.segments(), [&](const Segment& segment) {
     const Extent* extent = extents_.find(segment.key);

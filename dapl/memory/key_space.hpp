@@ -29,6 +29,7 @@ struct Extent {
   /// The first address in this process.
   std::uint64_t base;
   bool writable;
+  bool remotely_writable;
   Lmr* lmr;
 
   bool serves(const Pz* zone) const noexcept { return pz == nullptr || pz == zone; }
@@ -56,6 +57,9 @@ class KeySpace {
   KeySpace();
 
   KeyTable<Extent>& extents() noexcept { return extents_; }
+  /// The extents that peers may write, by remote key, which a device may choose apart from the
+  /// local one.
+  KeyTable<Extent>& remote_sinks() noexcept { return remote_sinks_; }
   KeyTable<Binding>& bindings() noexcept { return bindings_; }
 
   /// The non-empty segments of a list, checked.
@@ -71,6 +75,9 @@ class KeySpace {
   DAT_RETURN resolve(const char* label, Scatter scatter, DAT_COUNT limit, const char* limit_name,
                      const Pz* pz, Direction direction, Resolved& resolved) const noexcept;
 
+  /// For Capabilities::read_sinks_need_remote_write.
+  DAT_RETURN check_remotely_writable(const char* label, const Resolved& sink) const noexcept;
+
   /// Whether every segment of posted work has a key that `pz` may use.
   bool lies_in(const Work& work, const Pz* pz) const noexcept;
 
@@ -84,6 +91,7 @@ class KeySpace {
 
  private:
   KeyTable<Extent> extents_;
+  KeyTable<Extent> remote_sinks_;
   KeyTable<Binding> bindings_;
   std::pmr::unsynchronized_pool_resource lists_;
 };

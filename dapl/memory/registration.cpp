@@ -33,16 +33,25 @@ Registration::Registration(Lmr& owner, Pz* pz, const Range& range, Rights rights
               .length = range.length,
               .base = reinterpret_cast<std::uintptr_t>(range.address),
               .writable = range.rights().local_write,
+              .remotely_writable = rights.remote_write,
               .lmr = &owner},
       region_(
           adapter_.transport().create_region({pz != nullptr ? &pz->zone() : nullptr, range.address,
                                               range.length, rights, range.zero_based})) {
-  enter(adapter_.keys().extents(), region_->local_key(), extent_);
+  KeySpace& keys = adapter_.keys();
+  enter(keys.extents(), region_->local_key(), extent_);
+  try {
+    if (extent_.remotely_writable) enter(keys.remote_sinks(), region_->remote_key(), extent_);
+  } catch (...) {
+    keys.extents().erase(region_->local_key());
+    throw;
+  }
   if (pz != nullptr) adapter_.tally().registered_bytes.add(extent_.length);
 }
 
 Registration::~Registration() {
   adapter_.keys().extents().erase(region_->local_key());
+  if (extent_.remotely_writable) adapter_.keys().remote_sinks().erase(region_->remote_key());
   if (extent_.pz != nullptr) adapter_.tally().registered_bytes.live -= extent_.length;
 }
 
@@ -129,7 +138,7 @@ DAT_LMR_TRIPLET local_triplet_for(Adapter& adapter, const DAT_RMR_TRIPLET& sink)
   if (const Binding* binding = adapter.keys().bindings().find(sink.rmr_context)) {
     registration = &binding->underlying();
     range = binding->range();
-  } else if (const Extent* extent = adapter.keys().extents().find(sink.rmr_context);
+  } else if (const Extent* extent = adapter.keys().remote_sinks().find(sink.rmr_context);
              extent != nullptr && extent->lmr->parameters().rmr_context == sink.rmr_context) {
     registration = extent->lmr->registration();
     range = extent->lmr->range();

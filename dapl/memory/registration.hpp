@@ -22,7 +22,7 @@ struct Range {
   DAT_VA_TYPE va_type() const noexcept { return zero_based ? DAT_VA_TYPE_ZB : DAT_VA_TYPE_VA; }
 };
 
-/// A provider's region, with its local key entered in the IA's key space.
+/// A provider's region, with its keys entered in the IA's key space.
 class Registration {
  public:
   Registration(Lmr& owner, Pz* pz, const Range& range, Rights rights);

@@ -62,6 +62,10 @@ struct Capabilities {
 
   /// Further named attributes for dat_ia_query.
   std::vector<std::pair<std::string, std::string>> attributes;
+
+  /// An iWARP card places the response to a read as it does a peer's write, so the LMR that a read
+  /// fills needs the remote write right. The core refuses a read into any other.
+  bool read_sinks_need_remote_write = false;
 };
 
 /// What all processes together use, as far as the kernel tells.
