@@ -1,5 +1,6 @@
 soft_lib = static_library(
   'dapl-soft',
+  'acceptor.cpp',
   'keys.cpp',
   dependencies: dapl_provider_dep,
   gnu_symbol_visibility: 'inlineshidden',
@@ -9,6 +10,7 @@ soft_lib = static_library(
 soft_dep = declare_dependency(link_with: soft_lib, dependencies: dapl_provider_dep)
 
 install_headers(
+  'acceptor.hpp',
   'keys.hpp',
   'matching.hpp',
   'placement.hpp',

@@ -1,12 +1,12 @@
-// A listening socket, and the connections that it has taken but whose MPA requests are still due.
+// A listening socket, and the MPA requests that arrive on it.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <list>
+#include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "dapl/provider/connection.hpp"
+#include "providers/soft/acceptor.hpp"
 #include "providers/tcp/mpa.hpp"
 #include "providers/tcp/socket.hpp"
 
@@ -41,40 +41,12 @@ class Listener final : public dapl::Listener {
   Qualifier qualifier() const noexcept override { return qualifier_; }
 
  private:
-  struct Caller {
-    Caller(Listener& listener, Socket accepted, const Address& address) noexcept;
+  std::unique_ptr<soft::Acceptor::Pending> accept();
 
-    Socket socket;
-    Address peer;
-    Deadline since = Clock::now();
-    std::size_t size = 0;
-    std::array<std::byte, Greeting::max_size> received;
-    Watch watch;
-    std::list<Caller>::iterator place;
-  };
-
-  void take_caller();
-  void admit(Socket socket, const Address& peer);
-  /// True once the caller has been passed on or turned away.
-  bool hear(Caller& caller) noexcept;
-  void pass_on(Caller& caller, const Greeting& greeting);
-  bool make_room() noexcept;
-  void dismiss_oldest(const char* why) noexcept;
-  void dismiss_overdue() noexcept;
-  void rest() noexcept;
-  void resume() noexcept;
-
-  Transport& transport_;
   ListenerHost& host_;
   Socket socket_;
-  Qualifier qualifier_ = 0;
-  std::size_t max_callers_;
-  bool shortage_logged_ = false;
-  /// Oldest first.
-  std::list<Caller> callers_;
-  Watch watch_;
-  Timer rest_timer_;
-  Timer overdue_timer_;
+  Qualifier qualifier_;
+  soft::Acceptor acceptor_;
 };
 
 }  // namespace dapl::tcp

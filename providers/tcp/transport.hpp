@@ -26,7 +26,7 @@ class Transport final : public soft::Transport {
   void set_armed(bool armed) noexcept override;
   void linger(Deadline deadline) noexcept override;
 
-  const std::string& name() const noexcept { return host_.name(); }
+  TransportHost& host() noexcept { return host_; }
   const Address& address() const noexcept { return address_; }
   const Settings& settings() const noexcept { return settings_; }
   Reactor& reactor() noexcept { return host_.reactor(); }
