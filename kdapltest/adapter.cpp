@@ -15,21 +15,6 @@ constexpr size_t buffer_alignment = 256;
 
 DAT_RETURN close_ia(DAT_IA_HANDLE ia) { return dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG); }
 
-std::string adapter_names() {
-  constexpr DAT_COUNT most = 256;
-  std::vector<DAT_PROVIDER_INFO> entries(most);
-  std::vector<DAT_PROVIDER_INFO*> pointers;
-  for (DAT_PROVIDER_INFO& entry : entries) pointers.push_back(&entry);
-  DAT_COUNT count = 0;
-  if (dat_registry_list_providers(most, &count, pointers.data()) != DAT_SUCCESS) return "unknown";
-
-  std::string names;
-  for (const DAT_PROVIDER_INFO& entry : std::span(entries).first(std::min(count, most))) {
-    names += text(names.empty() ? "" : ", ", printable(entry.ia_name));
-  }
-  return names.empty() ? "none" : names;
-}
-
 int remote_rights_for(const Operation& operation, Side side) {
   if (operation.initiator == side || operation.transfer == Transfer::send) return 0;
   return operation.transfer == Transfer::rdma_read ? DAT_MEM_PRIV_REMOTE_READ_FLAG
@@ -45,10 +30,7 @@ Handle open_ia(const std::string& name) {
   const DAT_RETURN result = dat_ia_open(writable_name.data(), async_queue_length, &async_evd, &ia);
   if (DAT_GET_TYPE(result) == DAT_PROVIDER_NOT_FOUND) {
     const Failure failure = Failure::from_return("dat_ia_open", result);
-    const std::string names = adapter_names();
-    // For a name that is simply unknown, the library has listed them.
-    if (failure.cause().find(names) != std::string::npos) throw Failure(failure);
-    throw failure.with_cause(text(failure.cause(), "; -D takes one of: ", names));
+    throw failure.with_cause(failure.cause() + " (datinfo lists what -D takes)");
   }
   require(result, "dat_ia_open");
   return Handle(ia, {close_ia});

@@ -30,7 +30,6 @@ Handle create_handle(const char* call, DAT_RETURN (*release)(DAT_HANDLE), Create
   return Handle(handle, {release});
 }
 
-/// If there is no such adapter, the Failure lists those that exist.
 Handle open_ia(const std::string& name);
 Handle create_pz(DAT_IA_HANDLE ia);
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "dat/base/export.hpp"
 
@@ -30,9 +31,18 @@ class DAPPLE_EXPORT Address {
   static std::optional<Address> from(const sockaddr* address) noexcept;
   static Address loopback() noexcept;
 
-  /// This host's address that an interface name, host name or address stands for: IPv4 if there is
-  /// a choice. Throws an Error that says what is missing.
+  /// This host's address that `name` stands for: a routable one if there is a choice, and then
+  /// IPv4. It is an interface, a host name or an address; or a list of interfaces, addresses and
+  /// subnets such as "ib0,192.0.2.0/24", of which the first that has a working link counts.
+  /// Throws an Error that says what is missing.
   static Address of_this_host(const std::string& name);
+
+  /// This host's address that is most likely to reach other hosts. It is loopback if there is none,
+  /// or if a sandbox forbids listing the interfaces.
+  static Address external();
+
+  /// The addresses of every interface that is up, best first, without loopback ones.
+  static std::vector<Address> all_of_this_host();
 
   const sockaddr* get() const noexcept { return &storage_.any; }
   sockaddr* get() noexcept { return &storage_.any; }

@@ -72,6 +72,10 @@ std::string fix_for(const Adapter& adapter) {
   if (adapter.state == State::unused) {
     return adapter.entry.line == 0 ? "" : "correct or remove " + adapter.source;
   }
+  if (adapter.entry.line != 0 && adapter.entry.target().empty() && adapter.provider != "shm" &&
+      adapter.provider != "tcp" && DAT_GET_SUBTYPE(adapter.code) != DAT_NAME_NOT_REGISTERED) {
+    return "give " + adapter.source + R"( instance data such as "mlx5_0 1" or "ib0 0")";
+  }
   if (adapter.state == State::down) {
     return "bring the link up (\"ip link set INTERFACE up\"), and check its cable and, on "
            "InfiniBand, the subnet manager";

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <exception>
 
 #include "dat/datinfo/report.hpp"
@@ -50,6 +51,8 @@ ExitStatus run_check(const Options& options, const dat::ConfigFile& config,
 }
 
 ExitStatus run(const Options& options) {
+  // Left set, it would make every name open the same adapter.
+  unsetenv("DAT_ADAPTER");
   const auto config = dat::current_config();
   const std::vector<Adapter> adapters = survey(*config, options.name);
   if (options.check) return run_check(options, *config, adapters);

@@ -12,6 +12,7 @@
 #include "dat/registry/built_in.hpp"
 #include "dat/registry/hardware.hpp"
 #include "dat/registry/host.hpp"
+#include "dat/registry/interfaces.hpp"
 #include "dat/registry/library.hpp"
 
 namespace datinfo {
@@ -99,13 +100,13 @@ std::string link_fault(const dat::Entry& entry) {
   for (const dat::RdmaDevice& device : dat::rdma_devices()) {
     for (const dat::RdmaPort& port : device.ports) {
       const std::string number = std::to_string(port.number);
-      if (!port.active && entry.instance_data == device.name + ' ' + number) {
+      if (!port.active && dat::words_of(entry.instance_data) == std::vector{device.name, number}) {
         return "port " + number + " of " + dat::escaped(target) + " is down";
       }
     }
   }
   for (const dat::Interface& interface : dat::network_interfaces()) {
-    if (!interface.up && interface.name == target) {
+    if (!interface.has_carrier && interface.name == target) {
       return "interface " + dat::escaped(target) + " is down";
     }
   }

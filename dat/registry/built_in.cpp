@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dat/registry/host.hpp"
+#include "dat/registry/interfaces.hpp"
 #include "dat/registry/library.hpp"
 
 namespace dat {
@@ -55,21 +56,30 @@ std::optional<Entry> find_built_in(std::string_view name) {
   return by_letter;
 }
 
-std::vector<Entry> built_in_entries() {
+std::vector<Entry> device_entries(Ports which) {
   std::vector<Entry> entries;
   for (const RdmaDevice& device : rdma_devices()) {
+    if (which == Ports::active && std::ranges::none_of(device.ports, &RdmaPort::active)) continue;
     const unsigned usual = default_port(device);
     entries.push_back(verbs_entry(device.name, device, usual));
     for (const RdmaPort& port : device.ports) {
-      if (port.number != usual && has_letter(port)) {
+      if (port.number != usual && has_letter(port) && (which == Ports::all || port.active)) {
         entries.push_back(verbs_entry(lettered_name(device, port), device, port.number));
       }
     }
   }
-  for (const Interface& interface : network_interfaces()) {
-    if (interface.up && !interface.loopback && (interface.has_ipv4 || interface.has_ipv6)) {
-      entries.push_back(tcp_entry(interface));
-    }
+  return entries;
+}
+
+Entry software_entry() {
+  const std::optional<Interface> interface = external_interface();
+  return interface ? tcp_entry(*interface) : find_built_in("tcp").value();
+}
+
+std::vector<Entry> built_in_entries() {
+  std::vector<Entry> entries = device_entries(Ports::all);
+  for (const Interface& interface : ranked_interfaces()) {
+    if (!interface.loopback && interface.is_usable()) entries.push_back(tcp_entry(interface));
   }
   for (const char* name : {"tcp", "shm"}) entries.push_back(find_built_in(name).value());
   return entries;

@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include <algorithm>
-#include <cstdint>
+#include <cstdlib>
 #include <tuple>
 #include <unordered_set>
 
@@ -11,6 +11,8 @@
 #include "dat/registry/built_in.hpp"
 #include "dat/registry/hardware.hpp"
 #include "dat/registry/library.hpp"
+#include "dat/registry/probe.hpp"
+#include "dat/registry/providers.hpp"
 
 namespace dat {
 
@@ -33,8 +35,8 @@ bool serves(const Entry& entry, const Request& request) {
 }
 
 DAT_RETURN not_found(DAT_RETURN_SUBTYPE subtype, const Request& request, const std::string& cause) {
-  return fail(error(DAT_PROVIDER_NOT_FOUND, subtype), "cannot open \"%s\": %s",
-              escaped(request.name).c_str(), cause.c_str());
+  return fail(error(DAT_PROVIDER_NOT_FOUND, subtype), "cannot open %s: %s", request.label().c_str(),
+              cause.c_str());
 }
 
 DAT_RETURN explain_mismatch(const ConfigFile& config, const Entry& entry, const Request& request) {
@@ -56,9 +58,47 @@ DAT_RETURN explain_mismatch(const ConfigFile& config, const Entry& entry, const 
                    line + " marks it nonthreadsafe, but this program needs threadsafe");
 }
 
+/// Whether a line that was meant to define this name was skipped. A built-in adapter of the same
+/// name must not open in its place, since it would have another address.
+bool has_skipped_line(const ConfigFile& config, std::string_view name) {
+  return std::ranges::any_of(
+      config.skipped, [&](const SkippedLine& line) { return !line.is_prose && line.name == name; });
+}
+
+/// Entries for a consumer of one API, with no name twice.
+class EntryList {
+ public:
+  /// Starts with the providers that the program registered itself, and the entries of dat.conf.
+  EntryList(const ConfigFile& config, Api api) : config_(config), api_(api) {
+    for (const Entry& entry : self_registered_entries(api)) add(entry);
+    for (const Entry& entry : config.entries) {
+      if (entry.is_default && same_major(entry.api, api) && entry.api.minor >= api.minor)
+        add(entry);
+    }
+  }
+
+  void add_built_in(Entry entry) {
+    entry.api = api_;
+    if (!has_skipped_line(config_, entry.name)) add(entry);
+  }
+
+  std::vector<Entry> entries;
+
+ private:
+  void add(const Entry& entry) {
+    if (names_.insert(entry.name).second) entries.push_back(entry);
+  }
+
+  const ConfigFile& config_;
+  Api api_;
+  std::unordered_set<std::string> names_;
+};
+
 /// The name that was probably meant, or else those that may open.
 std::string alternatives(const ConfigFile& config, const Request& request) {
-  std::vector<Entry> entries = listed_entries(config, request.api, SIZE_MAX);
+  EntryList known(config, request.api);
+  for (const Entry& entry : built_in_entries()) known.add_built_in(entry);
+  std::vector<Entry>& entries = known.entries;
   const std::string wanted(request.name);
   for (const std::string& guess : {wanted, std::string(tcp_prefix) + wanted}) {
     for (const Entry& entry : entries) {
@@ -80,6 +120,15 @@ std::string alternatives(const ConfigFile& config, const Request& request) {
 
 }  // namespace
 
+std::string_view forced_adapter() {
+  const char* name = secure_getenv("DAT_ADAPTER");
+  return name == nullptr ? "" : name;
+}
+
+std::string Request::label() const {
+  return '"' + escaped(name) + (forced ? "\" (from DAT_ADAPTER)" : "\"");
+}
+
 std::vector<Entry> candidates(const ConfigFile& config, const Request& request) {
   std::vector<Entry> entries;
   std::ranges::copy_if(config.entries, std::back_inserter(entries),
@@ -88,6 +137,14 @@ std::vector<Entry> candidates(const ConfigFile& config, const Request& request) 
     return std::tuple(entry.api.family != request.api.family,
                       entry.thread_safe != request.thread_safe, entry.api.minor);
   });
+  if (!entries.empty() || has_skipped_line(config, request.name)) return entries;
+  if (request.forced) {
+    // One setting serves programs of every API, and so does each of Dapple's plug-ins.
+    std::ranges::copy_if(config.entries, std::back_inserter(entries), [&](const Entry& entry) {
+      return entry.is_default && entry.name == request.name &&
+             maker_of(entry.library) == Maker::dapple;
+    });
+  }
   if (entries.empty()) {
     if (auto entry = find_built_in(request.name)) entries.push_back(*std::move(entry));
   }
@@ -114,25 +171,33 @@ DAT_RETURN explain_miss(const ConfigFile& config, const Request& request) {
   return not_found(DAT_NAME_NOT_REGISTERED, request, cause + "; " + alternatives(config, request));
 }
 
-std::vector<Entry> listed_entries(const ConfigFile& config, Api api, std::size_t room) {
-  std::vector<Entry> entries;
-  std::unordered_set<std::string> names;
-  for (const Entry& entry : config.entries) {
-    if (entry.is_default && same_major(entry.api, api) && entry.api.minor >= api.minor &&
-        names.insert(entry.name).second) {
-      entries.push_back(entry);
-    }
+std::vector<Entry> listed_entries(const ConfigFile& config, Api api, std::size_t room,
+                                  const void* front) {
+  // A bad value is listed too, so that the consumer opens it and is told what is wrong.
+  if (const std::string_view name = forced_adapter(); !name.empty()) {
+    const std::vector<Entry> entries = candidates(config, {name, api, false, true});
+    return {{.name = std::string(name),
+             .api = api,
+             .thread_safe = entries.empty() || entries.front().thread_safe}};
   }
-  for (Entry& entry : built_in_entries()) {
-    entry.api = api;
-    if (names.insert(entry.name).second) entries.push_back(std::move(entry));
-  }
-  if (entries.size() > room) {
-    const Hardware hardware;
-    std::stable_partition(entries.begin(), entries.end(),
-                          [&](const Entry& entry) { return !hardware.looks_absent(entry); });
-  }
-  return entries;
+
+  EntryList list(config, api);
+  for (const Entry& entry : device_entries(Ports::active)) list.add_built_in(entry);
+
+  // Open MPI opens every adapter that is listed and stripes over them. So a software adapter is
+  // never listed beside one that works, nor beside another that reaches different hosts.
+  const Hardware hardware;
+  const auto may_be_present = [&](const Entry& entry) { return !hardware.looks_absent(entry); };
+  const auto works = [&](const Entry& listed) {
+    if (listed.library.empty()) return true;  // the program registered it
+    return std::ranges::any_of(
+        candidates(config, {listed.name, api, false}),
+        [&](const Entry& entry) { return may_be_present(entry) && can_open(entry, front); });
+  };
+  if (std::ranges::none_of(list.entries, works)) list.add_built_in(software_entry());
+
+  if (list.entries.size() > room) std::ranges::stable_partition(list.entries, may_be_present);
+  return std::move(list.entries);
 }
 
 }  // namespace dat

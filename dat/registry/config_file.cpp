@@ -55,7 +55,9 @@ Contents read_contents(const char* path) {
 
 ConfigFile interpret(const Contents& contents, bool must_exist) {
   ConfigFile config{parse_config(contents.bytes), escaped(contents.path)};
-  if (contents.error == EFBIG) {
+  if (!config.refusal.empty()) {
+    config.refusal = config.path + " is ignored: " + config.refusal;
+  } else if (contents.error == EFBIG) {
     config.refusal = config.path + " is ignored: it is larger than " +
                      std::to_string(max_config_bytes >> 20) + " MiB";
   } else if (contents.error != 0 && (must_exist || contents.error != ENOENT)) {
@@ -72,6 +74,12 @@ ConfigFile interpret(const Contents& contents, bool must_exist) {
   return config;
 }
 
+const char* default_path() {
+  constexpr const char* usual = "/etc/dat.conf";
+  constexpr const char* red_hat = "/etc/rdma/dat.conf";
+  return access(usual, F_OK) != 0 && access(red_hat, F_OK) == 0 ? red_hat : usual;
+}
+
 bool is_pipe(const char* path) {
   struct stat status {};
   return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
@@ -85,7 +93,7 @@ std::shared_ptr<const ConfigFile> current_config() {
 
   const char* override_path = secure_getenv("DAT_OVERRIDE");
   const bool overridden = override_path != nullptr && *override_path != '\0';
-  const char* path = overridden ? override_path : "/etc/dat.conf";
+  const char* path = overridden ? override_path : default_path();
 
   std::shared_ptr<const Snapshot> snapshot;
   {

@@ -1,104 +1,48 @@
 #include "dat/registry/config_parser.hpp"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <charconv>
 #include <optional>
 #include <utility>
 
 #include "dat/base/diagnostics.hpp"
-#include "dat/registry/plain_text.hpp"
+#include "dat/registry/config_tokenizer.hpp"
 
 namespace dat {
 
 namespace {
 
-struct Field {
-  std::string text;
-  bool quoted = false;
-};
+/// The encoding of a file that is plainly not UTF-8, as iconv names it, or else null. UTF-16 and
+/// UTF-32 start with a byte order mark, or with an ASCII character that zero bytes fill out.
+const char* wide_encoding(std::string_view bytes) {
+  using namespace std::string_view_literals;
+  if (bytes.size() < 4) return nullptr;
+  if (bytes.starts_with("\xff\xfe\0\0"sv) || bytes.starts_with("\0\0\xfe\xff"sv)) return "UTF-32";
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) return "UTF-16";
+  if (bytes[1] == 0 && bytes[2] == 0) return bytes[0] == 0 ? "UTF-32BE" : "UTF-32LE";
+  if (bytes[1] == 0 && bytes[3] == 0) return "UTF-16LE";
+  return bytes[0] == 0 && bytes[2] == 0 ? "UTF-16BE" : nullptr;
+}
 
-struct Line {
-  unsigned number = 0;
-  std::vector<Field> fields;
-  const char* fault = nullptr;  // why the fields cannot be trusted
-};
+bool is_utf8(std::string text) {
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) return true;
+  std::wstring wide(text.size(), L'\0');
+  char* in = text.data();
+  char* out = reinterpret_cast<char*>(wide.data());
+  std::size_t in_left = text.size();
+  std::size_t out_left = wide.size() * sizeof(wchar_t);
+  iconv_t converter = iconv_open("WCHAR_T", "UTF-8");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) throw std::bad_alloc();
+  iconv(converter, &in, &in_left, &out, &out_left);
+  iconv_close(converter);
+  return in_left == 0;
+}
 
-/// Splits plain text into lines of fields, dropping comments and joining continued lines.
-class Scanner {
- public:
-  explicit Scanner(std::string_view text) : rest_(text) {}
-
-  [[nodiscard]] bool done() const { return rest_.empty(); }
-
-  Line next_line() {
-    Line line{.number = line_number_};
-    for (skip_blanks(); !at_line_end(); skip_blanks()) {
-      if (rest_.front() == '#') {
-        skip(rest_.find('\n'));
-      } else if (rest_.front() == '"' || rest_.front() == '\'') {
-        line.fields.push_back(quoted_field(line));
-      } else {
-        line.fields.push_back(bare_field(line));
-      }
-    }
-    skip_line_end();
-    return line;
-  }
-
- private:
-  [[nodiscard]] bool at_line_end() const { return rest_.empty() || rest_.front() == '\n'; }
-
-  /// A backslash with nothing visible after it.
-  [[nodiscard]] bool at_continuation() const {
-    if (!rest_.starts_with('\\')) return false;
-    const std::size_t next = rest_.find_first_not_of(' ', 1);
-    return next == std::string_view::npos || rest_[next] == '\n';
-  }
-
-  void skip(std::size_t count) { rest_.remove_prefix(std::min(count, rest_.size())); }
-
-  void skip_line_end() {
-    skip(rest_.find('\n'));
-    skip(1);
-    ++line_number_;
-  }
-
-  void skip_blanks() {
-    for (skip(rest_.find_first_not_of(' ')); at_continuation();
-         skip(rest_.find_first_not_of(' '))) {
-      skip_line_end();
-    }
-  }
-
-  char take(Line& line) {
-    const char character = rest_.front();
-    skip(1);
-    if (static_cast<unsigned char>(character) < ' ') line.fault = "it holds a control character";
-    return character;
-  }
-
-  Field bare_field(Line& line) {
-    Field field;
-    while (!at_line_end() && rest_.front() != ' ' && !at_continuation()) field.text += take(line);
-    if (field.text.find('"') != std::string::npos) line.fault = "a quote stands inside a field";
-    return field;
-  }
-
-  Field quoted_field(Line& line) {
-    const char quote = take(line);
-    Field field{.quoted = true};
-    while (!at_line_end()) {
-      const char character = take(line);
-      if (character == quote) return field;
-      field.text += character == '\\' && !at_line_end() ? take(line) : character;
-    }
-    line.fault = "a quote is not closed";
-    return field;
-  }
-
-  std::string_view rest_;
-  unsigned line_number_ = 1;
-};
+std::string conversion_advice(const std::string& encoding) {
+  return "convert the file with \"iconv -f " + encoding + " -t UTF-8\"";
+}
 
 /// Lower case, without hyphens and underscores: "Non-ThreadSafe" is "nonthreadsafe".
 std::string folded(std::string_view word) {
@@ -152,12 +96,6 @@ std::string excerpt(std::string_view text) {
   return escaped(text.substr(0, longest)) + (text.size() > longest ? "..." : "");
 }
 
-std::string trimmed(const std::string& text) {
-  const std::size_t first = text.find_first_not_of(' ');
-  if (first == std::string::npos) return {};
-  return text.substr(first, text.find_last_not_of(' ') - first + 1);
-}
-
 enum Column : std::size_t {
   name,
   api,
@@ -172,10 +110,14 @@ enum Column : std::size_t {
 
 /// Fills `entry`, or returns why the line is not one.
 std::optional<std::string> read_entry(const Line& line, Entry& entry) {
-  if (line.fault != nullptr) return line.fault;
   const std::vector<Field>& fields = line.fields;
+  // A quoted field may hold any bytes, as a path may.
+  if (std::ranges::any_of(fields, [](auto& each) { return !each.quoted && !is_utf8(each.text); })) {
+    return "it is not UTF-8; " + conversion_advice("WINDOWS-1252");
+  }
+  if (line.fault != nullptr) return line.fault;
   const auto text = [&](Column column) {
-    return column < fields.size() ? trimmed(fields[column].text) : std::string();
+    return column < fields.size() ? fields[column].text : std::string();
   };
   const auto expected = [&](Column column, const char* what) {
     const std::string found =
@@ -224,10 +166,14 @@ bool is_prose(const Line& line) {
 }  // namespace
 
 ParsedConfig parse_config(std::string_view bytes) {
-  const std::string text = plain_text(bytes);
   ParsedConfig config;
-  for (Scanner scanner(text); !scanner.done();) {
-    const Line line = scanner.next_line();
+  if (const char* encoding = wide_encoding(bytes)) {
+    config.refusal =
+        "it is " + std::string(encoding) + ", not UTF-8; " + conversion_advice(encoding);
+    return config;
+  }
+  for (Tokenizer tokenizer(bytes); !tokenizer.done();) {
+    const Line line = tokenizer.next_line();
     if (line.fields.empty()) continue;
     Entry entry;
     if (auto cause = read_entry(line, entry)) {

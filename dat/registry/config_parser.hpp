@@ -20,9 +20,10 @@ struct SkippedLine {
 struct ParsedConfig {
   std::vector<Entry> entries;
   std::vector<SkippedLine> skipped;
+  std::string refusal;  // why the whole file is ignored; empty if it is not, or if none is needed
 };
 
-/// A pure function of any bytes at all. A bad line costs only itself.
+/// Takes any bytes at all. A bad line is skipped, and the others still count.
 DAPPLE_EXPORT ParsedConfig parse_config(std::string_view bytes);
 
 }  // namespace dat

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "dat/registry/config_tokenizer.hpp"
+
 namespace dat {
 
 /// The second field of an entry, such as u2.0.
@@ -37,7 +39,8 @@ struct Entry {
 
   /// The device, interface, host name or address that the instance data starts with.
   [[nodiscard]] std::string target() const {
-    return instance_data.substr(0, instance_data.find(' '));
+    const auto words = words_of(instance_data);
+    return words.empty() ? std::string() : words.front();
   }
 
   bool operator==(const Entry&) const = default;

@@ -13,11 +13,11 @@ namespace {
 bool is_stock_interface_name(std::string_view word) {
   const std::string_view letters = word.substr(0, word.find_first_of("0123456789"));
   return (letters == "ib" || letters == "eth" || letters == "mic") && letters != word &&
-         word.find_first_of(".-") == std::string_view::npos;
+         word.find_first_of(".-,") == std::string_view::npos;
 }
 
-bool is_address(std::string_view word) {
-  return word.find('.') != std::string_view::npos || std::ranges::count(word, ':') > 1;
+bool is_address_or_list(std::string_view word) {
+  return word.find_first_of(".,") != std::string_view::npos || std::ranges::count(word, ':') > 1;
 }
 
 }  // namespace
@@ -29,13 +29,18 @@ bool needs_rdma_device(const Entry& entry) {
 bool Hardware::looks_absent(const Entry& entry) const {
   if (!needs_rdma_device(entry)) return false;
   const std::string target = entry.target();
-  return devices_.empty() || !(is_address(target) || has_device(target) || has_interface(target));
+  if (target.empty()) return false;  // a mistake in the entry, on any host
+  return devices_.empty() ||
+         !(is_address_or_list(target) || has_device(target) || has_interface(target));
 }
 
 std::string Hardware::missing_for(const Entry& entry) const {
   if (!needs_rdma_device(entry)) return {};
-  if (devices_.empty()) return "this host has no RDMA device";
   const std::string target = entry.target();
+  if (target.empty() && is_openfabrics(maker_of(entry.library))) {
+    return "the instance data names no device, interface or address";
+  }
+  if (devices_.empty()) return "this host has no RDMA device";
   if (has_device(target)) return {};
   if (maker_of(entry.library) == Maker::openfabrics_device) {
     return "this host has no RDMA device \"" + escaped(target) + '"';

@@ -8,6 +8,7 @@
 #include "dat/base/export.hpp"
 #include "dat/registry/entry.hpp"
 #include "dat/registry/host.hpp"
+#include "dat/registry/interfaces.hpp"
 
 namespace dat {
 

@@ -2,9 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <netinet/in.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,7 +9,9 @@
 #include <cstring>
 #include <memory>
 
+#include "dat/registry/built_in.hpp"
 #include "dat/registry/exhaustion.hpp"
+#include "dat/registry/probe.hpp"
 
 namespace dat {
 
@@ -45,15 +44,6 @@ bool is_active(const std::string& state_path) {
   return active;
 }
 
-void note_address(Interface& interface, const sockaddr* address) {
-  if (address == nullptr) return;
-  if (address->sa_family == AF_INET) interface.has_ipv4 = true;
-  if (address->sa_family == AF_INET6 &&
-      !IN6_IS_ADDR_LINKLOCAL(&reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr)) {
-    interface.has_ipv6 = true;
-  }
-}
-
 }  // namespace
 
 std::vector<RdmaDevice> rdma_devices() {
@@ -70,27 +60,11 @@ std::vector<RdmaDevice> rdma_devices() {
   return devices;
 }
 
-std::vector<Interface> network_interfaces() {
-  ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) {
-    throw_if_exhausted("cannot list the network interfaces");
-    return {};
+std::optional<Entry> first_usable_rdma_device() {
+  for (const Entry& entry : device_entries(Ports::active)) {
+    if (can_open(entry, nullptr)) return entry;
   }
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
-
-  std::vector<Interface> interfaces;
-  for (const ifaddrs* record = first; record != nullptr; record = record->ifa_next) {
-    auto interface = std::ranges::find(interfaces, record->ifa_name, &Interface::name);
-    if (interface == interfaces.end()) {
-      interface = interfaces.insert(interface, {.name = record->ifa_name,
-                                                .loopback = (record->ifa_flags & IFF_LOOPBACK) != 0,
-                                                .up = (record->ifa_flags & IFF_RUNNING) != 0});
-    }
-    note_address(*interface, record->ifa_addr);
-  }
-  std::stable_partition(interfaces.begin(), interfaces.end(),
-                        [](const Interface& each) { return each.has_ipv4; });
-  return interfaces;
+  return std::nullopt;
 }
 
 }  // namespace dat

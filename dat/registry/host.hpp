@@ -1,10 +1,12 @@
-// The RDMA devices and network interfaces that this host has at this moment.
+// The RDMA devices that this host has at this moment.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "dat/base/export.hpp"
+#include "dat/registry/entry.hpp"
 
 namespace dat {
 
@@ -18,18 +20,11 @@ struct RdmaDevice {
   std::vector<RdmaPort> ports;
 };
 
-struct Interface {
-  std::string name;
-  bool loopback = false;
-  bool up = false;  // and has a carrier
-  bool has_ipv4 = false;
-  bool has_ipv6 = false;  // other than link-local
-};
-
 /// In the order of their names.
 DAPPLE_EXPORT std::vector<RdmaDevice> rdma_devices();
 
-/// Those with an IPv4 address first, and otherwise in the kernel's order.
-DAPPLE_EXPORT std::vector<Interface> network_interfaces();
+/// The built-in entry of the first device that has an active port and opens, which it does only
+/// with an IP address and the verbs plug-in. Call it outside dat_provider_init.
+DAPPLE_EXPORT std::optional<Entry> first_usable_rdma_device();
 
 }  // namespace dat

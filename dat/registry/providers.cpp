@@ -46,7 +46,7 @@ bool same_key(const Entry& left, const Entry& right) {
          left.api.minor == right.api.minor && left.thread_safe == right.thread_safe;
 }
 
-bool is_volunteer(const Provider& provider) { return provider.entry.library.empty(); }
+bool is_self_registered(const Provider& provider) { return provider.entry.library.empty(); }
 
 template <class Predicate>
 Lease lease_if(Predicate wanted) {
@@ -119,20 +119,20 @@ Lease lease_provider(const Entry& entry, const void* front, std::string& failure
   return lease;
 }
 
-Lease lease_volunteer(const Request& request) {
+Lease lease_self_registered(const Request& request) {
   return lease_if([&](const Provider& provider) {
     const Entry& entry = provider.entry;
-    return is_volunteer(provider) && entry.name == request.name &&
+    return is_self_registered(provider) && entry.name == request.name &&
            entry.api.major == request.api.major && entry.api.minor >= request.api.minor &&
            (entry.thread_safe || !request.thread_safe);
   });
 }
 
-std::vector<Entry> volunteers(Api api) {
+std::vector<Entry> self_registered_entries(Api api) {
   const std::lock_guard lock(data_mutex());
   std::vector<Entry> entries;
   for (const Provider& provider : providers()) {
-    if (is_volunteer(provider) && provider.entry.api.major == api.major &&
+    if (is_self_registered(provider) && provider.entry.api.major == api.major &&
         (provider.native || api.family == Api::Family::user)) {
       entries.push_back(provider.entry);
     }
@@ -153,7 +153,8 @@ DAT_RETURN register_provider(const DAT_PROVIDER& table, const DAT_PROVIDER_INFO&
     // Native tables stay, so after an edit of dat.conf one key may have several.
     const auto clashes = [&](const Provider& provider) {
       return same_key(provider.entry, added.entry) &&
-             (is_volunteer(added) || provider.table == &table || !(native || provider.native));
+             (is_self_registered(added) || provider.table == &table ||
+              !(native || provider.native));
     };
     if (std::ranges::none_of(providers(), clashes)) {
       providers().push_back(std::move(added));

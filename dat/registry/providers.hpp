@@ -36,8 +36,8 @@ using Lease = std::unique_ptr<Provider, LeaseEnd>;
 Lease lease_provider(const Entry& entry, const void* front, std::string& failure);
 
 /// A provider that registered with no entry in dat.conf, or null.
-Lease lease_volunteer(const Request& request);
-std::vector<Entry> volunteers(Api api);
+Lease lease_self_registered(const Request& request);
+std::vector<Entry> self_registered_entries(Api api);
 
 DAT_RETURN register_provider(const DAT_PROVIDER& table, const DAT_PROVIDER_INFO& info, bool native);
 DAT_RETURN unregister_provider(const DAT_PROVIDER& table, const DAT_PROVIDER_INFO& info);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <span>
 
 #include "dat/base/codes_1_2.hpp"
 #include "dat/base/diagnostics.hpp"
@@ -69,7 +68,7 @@ DAT_RETURN load_entry(const Front& front, const Entry& entry, Lease& lease, std:
 
 /// Tries the entries for a name in turn, until a provider loads.
 DAT_RETURN find_provider(const Front& front, const Request& request, Lease& lease) {
-  lease = lease_volunteer(request);
+  lease = lease_self_registered(request);
   if (lease != nullptr) return DAT_SUCCESS;
 
   const auto config = current_config();
@@ -89,28 +88,44 @@ DAT_RETURN find_provider(const Front& front, const Request& request, Lease& leas
     if (code == DAT_SUCCESS) return code;
     if (entry.line != 0) failure += " (" + config->place(entry.line) + ')';
   }
-  return fail(code, "cannot open \"%s\": %s", escaped(request.name).c_str(), failure.c_str());
+  return fail(code, "cannot open %s: %s", request.label().c_str(), failure.c_str());
+}
+
+/// What the consumer asked for, with the name replaced if DAT_ADAPTER is set.
+Request effective(Request request) {
+  const std::string_view name = forced_adapter();
+  if (name.empty()) return request;
+  log(Topic::setup, "DAT_ADAPTER replaces \"%s\" with \"%s\"", escaped(request.name).c_str(),
+      escaped(name).c_str());
+  return {name, request.api, request.thread_safe, true};
 }
 
 /// `open` makes the provider's own call, given its table and the name to pass.
 template <class Open>
-DAT_RETURN open_with(const Front& front, const Request& request, DAT_IA_HANDLE* ia, Open open) {
+DAT_RETURN open_with(const Front& front, const Request& asked, DAT_IA_HANDLE* ia, Open open) {
+  const Request request = effective(asked);
   Lease lease;
   if (const DAT_RETURN code = find_provider(front, request, lease); code != DAT_SUCCESS) {
     return code;
   }
   const DAT_PROVIDER& table = *lease->table;
-  // Several native tables can share a name, and the address of the name tells them apart.
-  if (lease->native) return open(table, const_cast<char*>(table.device_name));
+  if (lease->native) {
+    // Several native tables can share a name, and the address of the name tells them apart.
+    const DAT_RETURN code = open(table, const_cast<char*>(table.device_name));
+    if (code != DAT_SUCCESS && request.forced) {
+      set_last_failure(last_failure() + std::string(" (the name is from DAT_ADAPTER)"));
+    }
+    return code;
+  }
 
-  const std::string name = escaped(request.name);
+  const std::string name = request.label();
   if (front.api.family == Api::Family::kernel) {
-    return fail(not_supported(), "cannot open \"%s\": kDAPL needs a provider built on Dapple",
+    return fail(not_supported(), "cannot open %s: kDAPL needs a provider built on Dapple",
                 name.c_str());
   }
   if (DAT_RETURN code = open(table, lease->entry.name.data()); code != DAT_SUCCESS) {
     if (front.api == udapl_1_2) code = code_from_1_2(code);
-    return fail(code, "cannot open \"%s\": its provider answered %s", name.c_str(),
+    return fail(code, "cannot open %s: its provider answered %s", name.c_str(),
                 name_of(static_cast<DAT_RETURN_TYPE>(DAT_GET_TYPE(code))));
   }
   const DAT_IA_HANDLE pointer = *ia;
@@ -118,7 +133,7 @@ DAT_RETURN open_with(const Front& front, const Request& request, DAT_IA_HANDLE* 
   if (*ia != nullptr) return DAT_SUCCESS;
   table.ia_close_func(pointer, DAT_CLOSE_ABRUPT_FLAG);
   return fail(no_resources(DAT_RESOURCE_DEVICE),
-              "cannot open \"%s\": %zu IAs of other makers' providers are open, which is the limit",
+              "cannot open %s: %zu IAs of other makers' providers are open, which is the limit",
               name.c_str(), max_foreign_ias);
 }
 
@@ -184,16 +199,8 @@ DAT_RETURN list_providers(const Front& front, DAT_COUNT room, DAT_COUNT* count,
                           DAT_PROVIDER_INFO* const* list) noexcept {
   if (count == nullptr) return null_argument(DAT_INVALID_ARG2, "the pointer to the count");
   return guarded([&]() -> DAT_RETURN {
-    std::vector<Entry> entries = volunteers(front.api);
-    const std::size_t volunteer_count = entries.size();
     const auto wanted = static_cast<std::size_t>(std::max(room, 0));
-    for (Entry& entry :
-         listed_entries(*current_config(), front.api, wanted - std::min(wanted, volunteer_count))) {
-      const auto first = std::span(entries).first(volunteer_count);
-      if (std::ranges::count(first, entry.name, &Entry::name) == 0) {
-        entries.push_back(std::move(entry));
-      }
-    }
+    const std::vector<Entry> entries = listed_entries(*current_config(), front.api, wanted, &front);
 
     // A consumer that passes no room is asking how much it needs.
     *count = static_cast<DAT_COUNT>(entries.size());
@@ -221,7 +228,8 @@ DAT_RETURN providers_related(const Front& front, const char* first, const char* 
     DAT_HA_RELATIONSHIP answer = DAT_HA_FALSE;
     for (const char* name : {first, second}) {
       Lease lease;
-      if (const DAT_RETURN code = find_provider(front, {name, front.api, false}, lease)) {
+      if (const DAT_RETURN code =
+              find_provider(front, effective({name, front.api, false}), lease)) {
         return code;
       }
       if (!lease->native) answer = DAT_HA_UNKNOWN;

@@ -188,6 +188,10 @@ TEST_F(Adapters, TheRegistryListsIt) {
   DAT_COUNT listed = 0;
   must(dat_registry_list_providers(total, &listed, pointers.data()));
   EXPECT_EQ(listed, total);
+  // Of the built-in software adapters at most one is listed, and the others open all the same.
+  for (const char* software : {"tcp", "shm", "auto"}) {
+    if (adapter_name().starts_with(software)) return;
+  }
   // A port letter may follow a listed name.
   bool found = false;
   for (const DAT_PROVIDER_INFO& entry : entries) found |= adapter_name().starts_with(entry.ia_name);

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "dat/registry/config_parser.hpp"
+#include "test/dat/environment.hpp"
 #include "test/dat/matchers.hpp"
 
 namespace dat_test {
@@ -19,7 +20,12 @@ const std::vector<dat::Entry> clean_entries{
 };
 
 std::vector<dat::Entry> without_lines(std::vector<dat::Entry> entries) {
-  for (dat::Entry& entry : entries) entry.line = 0;
+  for (dat::Entry& entry : entries) {
+    entry.line = 0;
+    // Providers read the instance data as words.
+    const std::vector<std::string> words = dat::words_of(entry.instance_data);
+    if (words.size() == 2) entry.instance_data = words[0] + ' ' + words[1];
+  }
   return entries;
 }
 
@@ -28,16 +34,6 @@ std::string replaced(std::string text, const std::string& from, const std::strin
     text.replace(at, from.size(), to);
   }
   return text;
-}
-
-std::string widened(std::u32string_view text, int unit_size, bool big_endian) {
-  std::string bytes;
-  for (const char32_t unit : text) {
-    for (int i = 0; i < unit_size; ++i) {
-      bytes += static_cast<char>(unit >> 8 * (big_endian ? unit_size - 1 - i : i));
-    }
-  }
-  return bytes;
 }
 
 TEST(Config, EverySpellingGivesTheSameEntries) {
@@ -52,10 +48,10 @@ TEST(Config, EverySpellingGivesTheSameEntries) {
       {"DOS end of file", clean + '\x1a'},
       {"tabs", replaced(clean, " ", "\t")},
       {"no-break spaces", replaced(clean, " ", "\u00a0")},
-      {"Windows-1252 spaces", replaced(clean, " ", "\xa0")},
+      {"a Latin-1 comment", "# Salle \xe9t\xe9\n" + clean},
+      {"one curly quote of two", replaced(clean, "0\"", "0\u201d")},
       {"zero-width spaces", replaced(clean, "default", "default\u200b")},
       {"curly quotes", replaced(replaced(clean, " \"", " \u201c"), "\"", "\u201d")},
-      {"Windows-1252 quotes", replaced(replaced(clean, " \"", " \x93"), "\"", "\x94")},
       {"single quotes", replaced(clean, "\"", "'")},
       {"dash for hyphen", replaced(clean, "-", "\u2013")},
       {"quoted name", replaced(clean, "rack4", "\"rack4\"")},
@@ -67,14 +63,6 @@ TEST(Config, EverySpellingGivesTheSameEntries) {
       {"seven fields", replaced(clean, " \"\"", "")},
       {"comments", "# it's \"ours \\\n\n  \n\t" + first + " # fast\n#\n" + second + "#slow\n"},
   };
-  const std::u32string wide(clean.begin(), clean.end());
-  for (const int size : {2, 4}) {
-    for (const bool big_endian : {false, true}) {
-      const std::string name = std::to_string(size) + (big_endian ? " bytes, BE" : " bytes, LE");
-      spellings.emplace_back(name, widened(wide, size, big_endian));
-      spellings.emplace_back(name + ", marked", widened(U"\ufeff" + wide, size, big_endian));
-    }
-  }
   for (const auto& [name, bytes] : spellings) {
     const dat::ParsedConfig config = dat::parse_config(bytes);
     EXPECT_TRUE(without_lines(config.entries) == clean_entries) << name;
@@ -83,13 +71,32 @@ TEST(Config, EverySpellingGivesTheSameEntries) {
 }
 
 TEST(Config, KeepsWhatIsNotAscii) {
-  const std::string rest = first.substr(first.find(' '));
-  const std::u32string wide_rest(rest.begin(), rest.end());
-  const std::u32string with_surrogates{0xfeff, U'\u00e0', U'\u68da', 0xd83d, 0xde80};
-  // The second byte of U+00E0 is that of a Windows-1252 no-break space.
-  for (const std::string& bytes :
-       {"\u00e0\u68da\U0001f680" + rest, widened(with_surrogates + wide_rest, 2, false)}) {
-    EXPECT_EQ(dat::parse_config(bytes).entries.at(0).name, "\u00e0\u68da\U0001f680");
+  const std::string name = "\u00e0\u68da\U0001f680";
+  EXPECT_EQ(dat::parse_config(replaced(first, "rack4", name)).entries.at(0).name, name);
+}
+
+TEST(Config, ChangesNothingInsideQuotes) {
+  for (const std::string path : {"/a\u2013b/x.so", "/a\u00a0b\t/x.so ", "/\u201cnew\u201d one/x.so",
+                                 "/Bob\u2019s/x.so", "/a\u200b\ufeff/x.so", "/\xe9\x96/x.so"}) {
+    const auto config = dat::parse_config(replaced(first, "libdapl-tcp.so.2", '"' + path + '"'));
+    EXPECT_EQ(config.entries.at(0).library, path);
+  }
+}
+
+TEST(Config, AnotherEncodingIsNamedWithTheCommandThatConvertsIt) {
+  const std::string typeset = replaced(replaced(clean, " \"", " \u201c"), "\"", "\u201d");
+  const TemporaryFile original(replaced(typeset, " ", "\u00a0"));
+  for (const std::string encoding :
+       {"UTF-16", "UTF-16LE", "UTF-16BE", "UTF-32", "UTF-32LE", "UTF-32BE", "WINDOWS-1252"}) {
+    SCOPED_TRACE(encoding);
+    const TemporaryFile saved(run("iconv -f UTF-8 -t " + encoding + ' ' + original.path()).out);
+    const dat::ParsedConfig config = dat::parse_config(saved.read());
+    EXPECT_EQ(config.entries.size(), 0U);
+    const std::string cause = config.skipped.empty() ? config.refusal : config.skipped[0].cause;
+    const std::string command = "iconv -f " + encoding + " -t UTF-8";
+    ASSERT_TRUE(contains(cause, "not UTF-8; convert the file with \"" + command + '"'));
+    const auto converted = dat::parse_config(run(command + ' ' + saved.path()).out);
+    EXPECT_TRUE(without_lines(converted.entries) == clean_entries);
   }
 }
 

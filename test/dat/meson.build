@@ -37,7 +37,7 @@ dat_test = executable(
   'programs_test.cpp',
   'registry_test.cpp',
   cpp_args: '-DSYSTEM_LIBRARIES="/usr/lib/@0@"'.format(multiarch),
-  dependencies: [environment_dep, test_support_dep, dat_base_dep],
+  dependencies: [environment_dep, test_support_dep, dapl_provider_dep],
 )
 
 needs = [plugins, helpers]

@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include <array>
 #include <optional>
 
+#include "dat/registry/host.hpp"
 #include "test/dat/environment.hpp"
 #include "test/dat/matchers.hpp"
 #include "test/support/network.hpp"
@@ -158,6 +160,19 @@ TEST_F(Datinfo, JudgesEachEntryOfANameByItself) {
   EXPECT_FALSE(contains(squeezed("--check"), "remove built-in"));
 }
 
+TEST_F(Datinfo, ReadsRedHatsFileWhereThereIsNoOther) {
+  const TemporaryFile red_hat(entry("first"));
+  const TemporaryFile usual(entry("second"));
+  const TemporaryFile script(
+      "unset DAT_OVERRIDE; mount -t tmpfs none /etc && mkdir /etc/rdma && cp " + red_hat.path() +
+      " /etc/rdma/dat.conf && " + datinfo + "&& cp " + usual.path() + " /etc/dat.conf && " +
+      datinfo);
+  const std::string lists = run("unshare -m sh " + script.path() + " | grep /etc | tr -s ' '").out;
+  EXPECT_EQ(lists,
+            "first u2.0 tcp 127.0.0.1 /etc/rdma/dat.conf:1 ready\n"
+            "second u2.0 tcp 127.0.0.1 /etc/dat.conf:1 ready\n");
+}
+
 TEST_F(Datinfo, SuggestsOnlyNamesThatMayOpen) {
   network_->run({"ip", "link", "add", "near", "up", "type", "veth", "peer", "name", "far"});
   network_->run({"ip", "link", "set", "far", "up"});
@@ -227,6 +242,8 @@ TEST_F(Datinfo, CheckFindsEachFaultAndGivesAFix) {
       {entry("site", "u2.0", "libnone.so.1"), "fix: install the provider's library"},
       {entry("site", "u2.0", "libdapl-tcp.so.2", "cut 0"), "interface cut is down"},
       {entry("site", "u2.0", "libdapl-tcp.so.2", "203.0.113.9 0"), "has an address"},
+      {entry("site", "u2.0", "libdaplofa.so.2", ""), "the instance data names no device"},
+      {std::string("\xff\xfe#\0\n\0", 6), "iconv -f UTF-16 -t UTF-8"},
       {std::string(2 << 20, '#'), "larger than 1 MiB"},
   };
   for (const auto& [text, message] : faults) {
@@ -264,6 +281,29 @@ TEST(Guest, DevicesAreListedFirstAndOpenUnderEveryApi) {
   EXPECT_TRUE(names.starts_with("NAME rxe0 siw0 tcp-")) << names;
   EXPECT_TRUE(exchanged(run(exchange("udapl1", "rxe0", "kdapl", "rxe0a"))));
   EXPECT_TRUE(contains(run(datinfo + "rxe0b").err, "no adapter has that name"));
+}
+
+std::string listed_names() {
+  std::array<DAT_PROVIDER_INFO, 8> infos{};
+  std::array<DAT_PROVIDER_INFO*, 8> pointers{};
+  for (std::size_t i = 0; i < infos.size(); ++i) pointers.at(i) = &infos.at(i);
+  DAT_COUNT count = 0;
+  EXPECT_TRUE(ok(dat_registry_list_providers(infos.size(), &count, pointers.data())));
+  std::string names;
+  for (DAT_COUNT i = 0; i < count; ++i) names += infos.at(i).ia_name + std::string(" ");
+  return names;
+}
+
+TEST(Guest, NoSoftwareAdapterIsListedBesideADeviceThatOpens) {
+  const DatConf empty;
+  EXPECT_EQ(listed_names(), "rxe0 siw0 ");
+  EXPECT_EQ(dat::first_usable_rdma_device().value().name, "rxe0");
+
+  // Here the devices are still to be seen, but have no address.
+  const support::NetworkNamespace bare;
+  const support::NetworkNamespace::Visit visit(bare);
+  EXPECT_EQ(listed_names(), "rxe0 siw0 tcp ");
+  EXPECT_FALSE(dat::first_usable_rdma_device());
 }
 
 TEST(Guest, OurRegistryRunsTheProviderOfOpenFabrics) {

@@ -144,8 +144,8 @@ TEST_F(Dat12, Adapters) {
   DAT_COUNT count = 0;
   EXPECT_TRUE(ok(dat_registry_list_providers(2, &count, list.data())));
   EXPECT_STREQ(infos[0].ia_name, "old");
+  EXPECT_EQ(infos[0].dapl_version_minor, 2U);
   EXPECT_STRNE(infos[1].ia_name, "new");
-  EXPECT_EQ(infos[1].dapl_version_minor, 2U);
   EXPECT_TRUE(refuses_argument(dat_registry_list_providers(0, &count, nullptr), 1));
   DAT_HANDLE other = DAT_HANDLE_NULL;
   EXPECT_TRUE(fails(dat_ia_open("none", 8, &other, &other), DAT_PROVIDER_NOT_FOUND,

@@ -1,4 +1,4 @@
-// dat.conf, in any encoding.
+// dat.conf, of any bytes.
 #include "dat/registry/config_parser.hpp"
 #include "test/fuzz/target.hpp"
 

@@ -211,7 +211,7 @@ TEST(AnyProvider, WithNoSuchAdapterItListsThoseThatExist) {
   const Outcome dead =
       run(kdapltest_program, "-T S -D dead", {.environment = {"DAT_OVERRIDE=" + conf.path()}});
   EXPECT_TRUE(fails_with_one_line(dead, 1, "libnonesuch"));
-  EXPECT_EQ(count_of(dead.err, "tcp, shm"), 1U) << dead;
+  EXPECT_TRUE(contains(dead.err, "datinfo lists")) << dead;
 }
 
 TEST(AnyProvider, OpensAKernelEntryOfDatConf) {
