@@ -277,6 +277,7 @@ std::string Address::text() const {
 Instance::Instance(std::string_view text) {
   const std::vector<std::string> words = dat::words_of(text);
   if (!words.empty()) name = words[0];
+  if (words.size() > 2) option = words[2];
   if (words.size() < 2) return;
   const std::string_view number = words[1];
   const auto [end, failure] = std::from_chars(number.begin(), number.end(), port);
