@@ -70,6 +70,7 @@ install_headers(
   'provider/memory.hpp',
   'provider/plugin.hpp',
   'provider/reactor.hpp',
+  'provider/reject_mark.hpp',
   'provider/transport.hpp',
   'provider/work.hpp',
   subdir: 'dapple/dapl/provider',

@@ -152,7 +152,7 @@ void Handshake::end(const CmEvent& event) noexcept {
   const EndingRow* row = ending_for(event.type, event.status);
   if (row == nullptr) return;
   if (row->outcome == Outcome::refused && state_ == State::connecting) {
-    if (const auto data = decode_reject(event.payload.bytes())) {
+    if (const auto data = after_reject_mark(event.payload.bytes())) {
       return end(Outcome::peer_rejected, "the peer's consumer rejected the request", *data);
     }
   }

@@ -12,8 +12,6 @@ constexpr std::uint8_t datagram_code = 2;
 constexpr std::uint32_t first_queue = 2, last_queue = 0xfffffe;
 
 constexpr std::array reply_mark{std::byte{'D'}, std::byte{'A'}, std::byte{'T'}, std::byte{1}};
-/// The versions of DAT and of the provider, as OpenFabrics uDAPL sends them.
-constexpr std::array reject_mark{std::byte{2}, std::byte{0}, std::byte{2}, std::byte{0}};
 constexpr std::array refusal_mark{std::byte{'I'}, std::byte{'R'}, std::byte{0}};
 constexpr std::size_t room_before_refusal = iwarp_room - 1 - refusal_mark.size();
 
@@ -119,12 +117,6 @@ Payload encode_reject(Bytes private_data) noexcept {
   payload.append(reject_mark);
   payload.append(private_data);
   return payload;
-}
-
-std::optional<Bytes> decode_reject(Bytes payload) noexcept {
-  // InfiniBand pads every reject with zeros, and other releases send other versions.
-  if (payload.size() < reject_header_size || payload.front() == std::byte{0}) return std::nullopt;
-  return payload.subspan(reject_header_size);
 }
 
 }  // namespace dapl::verbs

@@ -8,12 +8,13 @@
 #include <optional>
 
 #include "dapl/provider/connection.hpp"
+#include "dapl/provider/reject_mark.hpp"
 
 namespace dapl::verbs {
 
 inline constexpr std::size_t datagram_request_header_size = 4;
 inline constexpr std::size_t reply_header_size = 8;  // of the unreliable services
-inline constexpr std::size_t reject_header_size = 4;
+inline constexpr std::size_t reject_header_size = reject_mark.size();
 /// The private data that fits an MPA frame of Linux.
 inline constexpr std::size_t iwarp_room = 251;
 
@@ -60,7 +61,5 @@ Payload encode_reply_refusing_reads(Bytes private_data) noexcept;
 std::optional<Bytes> decode_reply_refusing_reads(Bytes payload) noexcept;
 
 Payload encode_reject(Bytes private_data) noexcept;
-/// The consumer's data; empty if it was not a consumer that rejected.
-std::optional<Bytes> decode_reject(Bytes payload) noexcept;
 
 }  // namespace dapl::verbs

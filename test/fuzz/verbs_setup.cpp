@@ -41,9 +41,9 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     check(fuzz::same(decode_reply_refusing_reads(again.bytes()).value(), *greeting),
           "a reply that refuses reads keeps its data");
   }
-  if (const auto reason = decode_reject(payload)) {
+  if (const auto reason = dapl::after_reject_mark(payload)) {
     const Payload again = encode_reject(*reason);
-    check(fuzz::same(decode_reject(again.bytes()).value(), *reason), "a rejection keeps its data");
+    check(fuzz::same(dapl::after_reject_mark(again.bytes()).value(), *reason), "a rejection keeps its data");
   }
   return 0;
 }

@@ -156,9 +156,9 @@ TEST(Wire, MalformedMessagesAreRefused) {
   EXPECT_FALSE(decode_reply(Service::unreliable, bytes(std::string(196, '\0'))));
   EXPECT_FALSE(decode_reply(Service::unreliable, bytes("DAT\1\2\0\1\0"s)));
   EXPECT_FALSE(decode_reply(Service::datagram, bytes("DAT\2\2\0\1\0"s)));
-  EXPECT_FALSE(decode_reject(bytes(std::string(148, '\0'))));
-  EXPECT_FALSE(decode_reject(bytes("\2\0\2"s)));
-  EXPECT_EQ(text(decode_reject(bytes("\1\2\1\2why")).value()), "why");
+  EXPECT_FALSE(after_reject_mark(bytes(std::string(148, '\0'))));
+  EXPECT_FALSE(after_reject_mark(bytes("\2\0\2"s)));
+  EXPECT_EQ(text(after_reject_mark(bytes("\1\2\1\2why")).value()), "why");
 }
 
 }  // namespace
