@@ -1,6 +1,7 @@
 // Checking and queuing operations: every case that Endpoint::prepare_simple leaves.
 
 #include <algorithm>
+#include <utility>
 
 #include "dapl/endpoint/endpoint.hpp"
 
@@ -99,7 +100,16 @@ DAT_RETURN Endpoint::fit_length(Operation operation, KeySpace::Resolved& resolve
   if (rdma && resolved.length > limits.max_rdma_size) {
     return too_long(resolved.length, "the IA's max_rdma_size", limits.max_rdma_size);
   }
-  if (!rdma && resolved.length > limits.max_message_size) {
+  const bool unsplittable =
+      operation == Operation::write_immediate && limits.immediate_write_segments != 0;
+  const int most_segments = std::max(attributes_->max_request_iov, limits.immediate_write_segments);
+  if (unsplittable && std::cmp_greater(resolved.count, most_segments)) {
+    return dat::fail(dat::invalid_parameter(DAT_INVALID_ARG2),
+                     "%s: cannot post %zu segments with immediate data: the endpoint takes %d; "
+                     "raise its max_request_iov",
+                     adapter().label(), resolved.count, most_segments);
+  }
+  if ((!rdma || unsplittable) && resolved.length > limits.max_message_size) {
     return too_long(resolved.length, "the IA's max_message_size", limits.max_message_size);
   }
   if (operation == Operation::send_datagram && resolved.length > limits.mtu) {

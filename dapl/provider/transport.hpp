@@ -66,6 +66,10 @@ struct Capabilities {
   /// An iWARP card places the response to a read as it does a peer's write, so the LMR that a read
   /// fills needs the remote write right. The core refuses a read into any other.
   bool read_sinks_need_remote_write = false;
+  /// A device tells the peer the length of the one work request that carries immediate data, so
+  /// such a write cannot be split. If this is not 0, the core refuses one that is longer than
+  /// max_message_size, or has more segments than both this and the endpoint's max_request_iov.
+  int immediate_write_segments = 0;
 };
 
 /// What all processes together use, as far as the kernel tells.
