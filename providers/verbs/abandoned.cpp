@@ -1,26 +1,19 @@
 #include "providers/verbs/abandoned.hpp"
 
-#include <new>
+#include <exception>
 
-#include "providers/verbs/thread.hpp"
+#include "dapl/os/thread.hpp"
 
 namespace dapl::verbs {
-namespace {
-
-void* destroy(void* connect) {
-  delete static_cast<AbandonedConnect*>(connect);
-  return nullptr;
-}
-
-}  // namespace
 
 void dispose_of(AbandonedConnect connect) noexcept {
-  auto* kept = new (std::nothrow) AbandonedConnect(std::move(connect));
-  pthread_t thread{};
-  if (kept != nullptr && create_thread(thread, destroy, kept) == 0) {
-    pthread_detach(thread);
-  } else {
-    destroy(kept);
+  try {
+    auto shared = std::make_shared<AbandonedConnect>(std::move(connect));
+    // The thread must own the only reference, or this one could be left to do the waiting.
+    Thread("dapl-abandon", Thread::Runs::library_code, [kept = std::move(shared)]() mutable {
+      kept.reset();
+    }).detach();
+  } catch (const std::exception&) {  // Unwinding has destroyed it on this thread.
   }
 }
 

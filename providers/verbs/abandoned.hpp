@@ -8,10 +8,11 @@
 
 namespace dapl::verbs {
 
-/// Those two, with all that they stand on. Each member needs only those above it.
+/// The identifier and queue pair of such a connect, with every object that they depend on. Members
+/// are destroyed from the last to the first, which is the order that verbs demands.
 struct AbandonedConnect {
-  /// Destroy keeps the whole process from forking or opening, so it must not be what waits for the
-  /// peer. The kernel makes a disconnect wait for the same answer.
+  /// rdma_destroy_id runs under the process-wide fork fence, so it must not block. rdma_disconnect
+  /// waits for the same answer from the peer, and needs no fence, so it goes first.
   struct DestroySlowly {
     void operator()(rdma_cm_id* id) const noexcept {
       rdma_disconnect(id);

@@ -11,7 +11,7 @@
 namespace dapl::verbs {
 namespace {
 
-/// Null for one that carries no work.
+/// Null for a placeholder queue pair, and for one whose connection has been destroyed.
 QueuePair* queue_pair_of(const ibv_async_event& event) {
   return static_cast<QueuePair*>(event.element.qp->qp_context);
 }
@@ -31,24 +31,24 @@ void Adapter::take_events() noexcept {
   ibv_async_event event{};
   while (ibv_get_async_event(&device_.context(), &event) == 0) {
     const char* cause = ibv_event_type_str(event.event_type);
-    switch (casualty_of(event.event_type)) {
-      case Casualty::nothing:
+    switch (failed_object_of(event.event_type)) {
+      case FailedObject::nothing:
         if (event.event_type != IBV_EVENT_QP_LAST_WQE_REACHED) break;
-        if (QueuePair* pair = queue_pair_of(event)) pair->last_receive_reached();
+        if (QueuePair* pair = queue_pair_of(event)) pair->last_wqe_reached();
         break;
-      case Casualty::port:
+      case FailedObject::port:
         dat::log(dat::Topic::warning, "%s: port %d of %s has gone down", host_.name().c_str(),
                  event.element.port_num, device_.name());
         break;
-      case Casualty::queue_pair:
+      case FailedObject::queue_pair:
         if (QueuePair* pair = queue_pair_of(event)) pair->device_error(cause);
         break;
-      case Casualty::shared_queue:
+      case FailedObject::shared_queue:
         if (auto* queue = static_cast<SharedReceives*>(event.element.srq->srq_context)) {
           host_.shared_queue_failed(*queue);
         }
         break;
-      case Casualty::device: host_.device_failed(cause); break;
+      case FailedObject::device: host_.device_failed(cause); break;
     }
     ibv_ack_async_event(&event);
   }

@@ -1,11 +1,12 @@
-// What the objects of one IA share.
+// What the objects of one transport share: the device, its completion queues, the connection
+// manager and, through the host, the reactor. The provider keeps no state outside this.
 #pragma once
 
 #include "dapl/provider/transport.hpp"
+#include "providers/verbs/address_handles.hpp"
 #include "providers/verbs/completions.hpp"
-#include "providers/verbs/connection_manager.hpp"
 #include "providers/verbs/device.hpp"
-#include "providers/verbs/routes.hpp"
+#include "providers/verbs/rdma_cm/manager.hpp"
 
 namespace dapl::verbs {
 
@@ -18,9 +19,9 @@ class Adapter {
   const Device& device() const noexcept { return device_; }
   ConnectionManager& manager() noexcept { return manager_; }
   Completions& completions() noexcept { return completions_; }
-  Routes& routes() noexcept { return routes_; }
+  AddressHandles& address_handles() noexcept { return address_handles_; }
 
-  /// Acts on the device's asynchronous events so far.
+  /// Handles the device's pending asynchronous events.
   void take_events() noexcept;
   /// As take_events(), after waiting up to a millisecond for one.
   void await_events() noexcept;
@@ -30,7 +31,7 @@ class Adapter {
   Device device_;
   ConnectionManager manager_;
   Completions completions_;
-  Routes routes_;
+  AddressHandles address_handles_;
   Watch events_;
 };
 

@@ -13,27 +13,28 @@ namespace {
 
 constexpr int batch_size = 16;
 constexpr std::uint32_t smallest_queue = 1023, largest_growth = (1 << 18) - 1;
-constexpr std::uint32_t idle_polls_before_rest = 4096;
+constexpr std::uint32_t idle_polls_before_parking = 4096;
 constexpr std::uint32_t slot_count = 1U << WorkId::slot_bits;
-/// So that connections which come and go do not each make a queue.
-constexpr std::chrono::milliseconds longest_vacancy{500};
+/// An unused queue is kept this long, so that short-lived connections do not each create one.
+constexpr std::chrono::milliseconds unused_queue_lifetime{500};
 
 }  // namespace
 
-Completions::Seat::Seat(Completions& all, QueuePair& pair, const ibv_qp_cap& size,
-                        const ConnectionSpec& spec)
+Completions::CqReservation::CqReservation(Completions& all, QueuePair& pair, const ibv_qp_cap& size,
+                                          const ConnectionSpec& spec)
     : all_(all),
       shared_(static_cast<const SharedReceives*>(spec.shared_queue)),
-      selective_(spec.solicited_only && all.device_.tells_solicited()
-                     ? all.create_selective(
-                           pair, shared_ != nullptr ? shared_->device_depth() : size.max_recv_wr)
-                     : nullptr),
-      entries_(size.max_send_wr + (selective_ ? 0 : size.max_recv_wr)),
-      queue_(all.queue_with_room(entries_, sharing())) {
+      solicited_only_(spec.solicited_only && all.device_.has_solicited_events()
+                          ? all.create_solicited_only(pair, shared_ != nullptr
+                                                                ? shared_->device_depth()
+                                                                : size.max_recv_wr)
+                          : nullptr),
+      entries_(size.max_send_wr + (solicited_only_ ? 0 : size.max_recv_wr)),
+      queue_(all.queue_with_room(entries_, srq_on_main_queue())) {
   if (all.first_free_ == all.slots_.size()) all.add_free_slot();
-  if (sharing() != nullptr && queue_.sharers[shared_]++ == 0)
+  if (srq_on_main_queue() != nullptr && queue_.srq_users[shared_]++ == 0)
     queue_.room -= shared_->device_depth();
-  if (selective_) all.selective_.push_back(selective_.get());
+  if (solicited_only_) all.solicited_only_.push_back(solicited_only_.get());
   queue_.room -= entries_;
   Slot& slot = all.slots_[all.first_free_];
   all.first_free_ = slot.next_free;
@@ -41,43 +42,44 @@ Completions::Seat::Seat(Completions& all, QueuePair& pair, const ibv_qp_cap& siz
   owner_ = slot.owner;
 }
 
-Completions::Seat::~Seat() {
+Completions::CqReservation::~CqReservation() {
   const std::uint32_t index = owner_ % slot_count;
   all_.slots_[index] = {nullptr, (owner_ + slot_count) % (1U << WorkId::owner_bits),
                         all_.first_free_};
   all_.first_free_ = index;
   queue_.room += entries_;
-  if (all_.queues_.size() > 1 && !all_.vacancy_.running()) all_.vacancy_.start(longest_vacancy);
-  if (selective_) std::erase(all_.selective_, selective_.get());
+  if (all_.queues_.size() > 1 && !all_.release_timer_.running())
+    all_.release_timer_.start(unused_queue_lifetime);
+  if (solicited_only_) std::erase(all_.solicited_only_, solicited_only_.get());
   if (shared_ != nullptr) all_.by_queue_number_.erase(queue_number_);
-  if (sharing() == nullptr || --queue_.sharers.find(shared_)->second != 0) return;
-  queue_.sharers.erase(shared_);
+  if (srq_on_main_queue() == nullptr || --queue_.srq_users.find(shared_)->second != 0) return;
+  queue_.srq_users.erase(shared_);
   queue_.room += shared_->device_depth();
 }
 
-void Completions::Seat::set_queue_number(std::uint32_t number) {
+void Completions::CqReservation::set_queue_number(std::uint32_t number) {
   if (shared_ == nullptr) return;
   all_.by_queue_number_[number] = all_.slots_[owner_ % slot_count].pair;
   queue_number_ = number;
 }
 
-void Completions::Seat::drain() noexcept {
-  if (selective_) all_.drain(*selective_);
+void Completions::CqReservation::drain() noexcept {
+  if (solicited_only_) all_.drain(*solicited_only_);
   all_.drain(queue_);
 }
 
-void Completions::Seat::share_with(AbandonedConnect& connect) const noexcept {
+void Completions::CqReservation::share_with(AbandonedConnect& connect) const noexcept {
   connect.completion_channel = all_.channel_;
   connect.send_completions = queue_.handle.share();
-  if (selective_) connect.receive_completions = selective_->handle.share();
+  if (solicited_only_) connect.receive_completions = solicited_only_->handle.share();
 }
 
 Completions::Completions(Device& device, TransportHost& host)
     : device_(device),
       host_(host),
       channel_(open_completion_channel(device.context())),
-      watch_(host.reactor(), [this](std::uint32_t) { take_notices(); }),
-      vacancy_(host.reactor(), [this] { release_vacant_queues(); }) {
+      watch_(host.reactor(), [this](std::uint32_t) { take_cq_event(); }),
+      release_timer_(host.reactor(), [this] { release_unused_queues(); }) {
   if (!channel_) {
     throw Error::from_errno(errno, DAT_RESOURCE_DEVICE, "cannot create a completion channel");
   }
@@ -88,7 +90,7 @@ Completions::Queue& Completions::queue_with_room(std::uint32_t entries,
                                                  const SharedReceives* shared) {
   const std::uint32_t with_shared = entries + (shared != nullptr ? shared->device_depth() : 0);
   for (Queue& queue : queues_) {
-    if (queue.room >= (queue.sharers.contains(shared) ? entries : with_shared)) return queue;
+    if (queue.room >= (queue.srq_users.contains(shared) ? entries : with_shared)) return queue;
   }
 
   const std::uint32_t grown =
@@ -112,23 +114,23 @@ void Completions::create(Queue& queue, std::uint32_t size) {
   queue.size = queue.room = size;
 }
 
-std::unique_ptr<Completions::Queue> Completions::create_selective(QueuePair& pair,
-                                                                  std::uint32_t size) {
-  selective_.reserve(selective_.size() + 1);
+std::unique_ptr<Completions::Queue> Completions::create_solicited_only(QueuePair& pair,
+                                                                       std::uint32_t size) {
+  solicited_only_.reserve(solicited_only_.size() + 1);
   auto queue = std::make_unique<Queue>();
-  queue->selective_for = &pair;
+  queue->solicited_only_for = &pair;
   create(*queue, size);
   arm(*queue);
   return queue;
 }
 
-// A card's queues take locked memory. The first one stays.
-void Completions::release_vacant_queues() noexcept {
-  const auto vacant = [this](const Queue& queue) {
+// A card's queues take locked memory, so all but the first are destroyed once they are unused.
+void Completions::release_unused_queues() noexcept {
+  const auto unused = [this](const Queue& queue) {
     return queue.room == queue.size && &queue != &queues_.front();
   };
-  std::erase_if(busy_, [&](const Queue* queue) { return vacant(*queue); });
-  queues_.remove_if(vacant);
+  std::erase_if(busy_, [&](const Queue* queue) { return unused(*queue); });
+  queues_.remove_if(unused);
 }
 
 void Completions::add_free_slot() {
@@ -143,13 +145,14 @@ bool Completions::poll() noexcept {
   bool progress = false;
   for (std::size_t index = 0; index < busy_.size();) {
     Queue& queue = *busy_[index];
-    // It must be found empty once more after it is armed.
-    const bool tired = busy_.size() > 1 && queue.idle_polls++ >= idle_polls_before_rest;
-    if (tired) arm(queue);
+    // A queue is parked only if it is still empty after it has been armed, or a completion could
+    // be missed. The only busy queue is never parked: that would save nothing and cost an event.
+    const bool parking = busy_.size() > 1 && queue.idle_polls++ >= idle_polls_before_parking;
+    if (parking) arm(queue);
     if (deliver_batch(queue) > 0) {
       progress = true;
       queue.idle_polls = 0;
-    } else if (tired) {
+    } else if (parking) {
       queue.busy = false;
       busy_[index] = busy_.back();
       busy_.pop_back();
@@ -157,15 +160,15 @@ bool Completions::poll() noexcept {
     }
     ++index;
   }
-  if (!selective_.empty()) [[unlikely]] {
-    next_selective_ = (next_selective_ + 1) % selective_.size();
-    progress |= deliver_batch(*selective_[next_selective_]) > 0;
+  if (!solicited_only_.empty()) [[unlikely]] {
+    next_solicited_only_ = (next_solicited_only_ + 1) % solicited_only_.size();
+    progress |= deliver_batch(*solicited_only_[next_solicited_only_]) > 0;
   }
   return progress;
 }
 
 void Completions::drain(Queue& queue) noexcept {
-  // Others may keep filling it, but what was there at the start is among the first `size`.
+  // Other queue pairs may keep filling it, so stop after as many as it could hold at the start.
   for (std::uint32_t taken = 0; taken < queue.size; taken += batch_size) {
     if (deliver_batch(queue) < batch_size) break;
   }
@@ -201,14 +204,15 @@ void Completions::set_armed(bool armed) noexcept {
 void Completions::arm(Queue& queue) noexcept {
   if (queue.armed) return;
   queue.armed = true;
-  const dat::CancelState no_cancel;  // A poll gets here, and some drivers write to the kernel.
-  if (ibv_req_notify_cq(queue.handle.get(), queue.selective_for != nullptr ? 1 : 0) != 0) {
+  // Polling is not shielded from cancellation, and some drivers arm a queue with write().
+  const dat::CancelState no_cancel;
+  if (ibv_req_notify_cq(queue.handle.get(), queue.solicited_only_for != nullptr ? 1 : 0) != 0) {
     host_.device_failed("a completion queue cannot be armed");
   }
 }
 
-void Completions::take_notices() noexcept {
-  // A queue gives one notice at a time, and the reactor calls again for any that are left.
+void Completions::take_cq_event() noexcept {
+  // One event for each call: the reactor calls again while the channel has more.
   ibv_cq* handle = nullptr;
   void* context = nullptr;
   if (ibv_get_cq_event(channel_.get(), &handle, &context) != 0) {
@@ -221,10 +225,10 @@ void Completions::take_notices() noexcept {
   if (context == nullptr) return;
   Queue& queue = *static_cast<Queue*>(context);
   queue.armed = false;
-  if (queue.selective_for != nullptr) {
+  if (queue.solicited_only_for != nullptr) {
     arm(queue);
     drain(queue);
-    queue.selective_for->solicit();
+    queue.solicited_only_for->solicit();
     return;
   }
   queue.idle_polls = 0;

@@ -15,11 +15,11 @@ constexpr int only_for_reliable = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIM
                                   IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                                   IBV_QP_MAX_QP_RD_ATOMIC;
 
-/// Soft-iWARP has no ready-to-receive message. Data on the heels of the MPA reply aborts the
-/// connecting side's set-up, so the accepting side waits for a message or for the first of these
-/// delays. And data that comes while either side takes over its socket lies there until more does,
-/// so each delay ends with a nudge.
-constexpr std::array settling_delays{100ms, 900ms, 4000ms};
+/// Soft-iWARP has no ready-to-receive message, which causes two races. Data that closely follows
+/// the MPA reply aborts the connecting side's set-up, so the accepting side sends nothing until a
+/// message has arrived or the first of these delays has passed. And the driver overlooks data that
+/// arrives while it takes over the socket, until more comes, so an empty write follows each delay.
+constexpr std::array empty_write_delays{100ms, 900ms, 4000ms};
 
 }  // namespace
 
@@ -29,17 +29,17 @@ ConnectedPair::ConnectedPair(Adapter& adapter, ConnectionHost& host, const Conne
       shared_queue_(spec.shared_queue != nullptr),
       reads_in_(service_ == Service::reliable ? spec.reads_in : 0),
       reads_out_(service_ == Service::reliable ? spec.reads_out : 0),
-      settling_(adapter.host().reactor(), [this] { settle(); }),
+      empty_write_timer_(adapter.host().reactor(), [this] { prompt_peer(); }),
       handshake_(adapter, *this) {}
 
 ConnectedPair::~ConnectedPair() {
-  handshake_.hang_up();
-  if (!handshake_.is_stuck()) {
+  handshake_.stop_connect_call();
+  if (!handshake_.destroy_would_block()) {
     close();
     return;
   }
   AbandonedConnect connect;
-  handshake_.give_up_to(connect);
+  handshake_.abandon_to(connect);
   close_into(connect);
   dispose_of(std::move(connect));
 }
@@ -69,7 +69,7 @@ void ConnectedPair::accept(Request& request, Bytes private_data) {
   }
 }
 
-bool ConnectedPair::prepare(rdma_cm_id& id, const Greeting& /*reply*/) {
+bool ConnectedPair::prepare(rdma_cm_id& id, const SetupData& /*reply*/) {
   const int allowed = service_ == Service::reliable ? ~0 : ~only_for_reliable;
 
   auto receiving = transition_to(IBV_QPS_RTR, id);
@@ -110,25 +110,27 @@ void ConnectedPair::established(Bytes private_data) noexcept {
   established_ = true;
   host().established(handshake_.local_port(), private_data);
   report_completions();
-  if (device.is_soft_iwarp()) settling_.start(settling_delays.front());
+  if (device.is_soft_iwarp()) empty_write_timer_.start(empty_write_delays.front());
   if (!device.is_soft_iwarp() || !accepted_) requests().start();
 }
 
-void ConnectedPair::heard_from_peer() noexcept { requests().start(); }
+void ConnectedPair::first_message_arrived() noexcept { requests().start(); }
 
-void ConnectedPair::settle() noexcept {
-  requests().nudge();
+void ConnectedPair::prompt_peer() noexcept {
+  requests().post_empty_write();
   requests().start();
-  if (++nudges_ < settling_delays.size()) settling_.start(settling_delays[nudges_]);
+  if (++empty_writes_ < empty_write_delays.size())
+    empty_write_timer_.start(empty_write_delays[empty_writes_]);
 }
 
 void ConnectedPair::ended(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept {
   const bool iwarp = adapter().device().is_iwarp();
   if (outcome == Outcome::disconnected) {
-    // Only a peer that was connected disconnects, so its word that it was ready has been lost.
+    // Only a connected peer disconnects, so its ready-to-use message must have been lost.
     if (accepted_ && !established_ && !iwarp) established({});
-    catch_up();
-    // A peer that caused an error here disconnects next, and not every device raises an event.
+    process_pending();
+    // A peer whose request failed here disconnects next. Not every device raises an event for such
+    // a failure, so the queue pair's state is the only way to tell it from an orderly end.
     if (!iwarp && query(IBV_QP_STATE).qp_state == IBV_QPS_ERR) {
       host().ended(Outcome::broken, "the device refused a request from the peer");
       return;

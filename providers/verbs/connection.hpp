@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "providers/verbs/handshake.hpp"
 #include "providers/verbs/queue_pair.hpp"
+#include "providers/verbs/rdma_cm/handshake.hpp"
 
 namespace dapl::verbs {
 
@@ -18,11 +18,11 @@ class ConnectedPair final : public QueuePair, private Handshake::Owner {
 
  private:
   Offer offer(Bytes private_data) const noexcept;
-  bool prepare(rdma_cm_id& id, const Greeting& reply) override;
+  bool prepare(rdma_cm_id& id, const SetupData& reply) override;
   void established(Bytes private_data) noexcept override;
   void ended(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept override;
-  void heard_from_peer() noexcept override;
-  void settle() noexcept;
+  void first_message_arrived() noexcept override;
+  void prompt_peer() noexcept;
   ibv_qp_attr query(int mask) const noexcept;
 
   Service service_;
@@ -30,8 +30,8 @@ class ConnectedPair final : public QueuePair, private Handshake::Owner {
   /// As asked for, and then as agreed with the peer.
   std::uint8_t reads_in_, reads_out_;
   bool accepted_ = false, established_ = false;
-  std::uint8_t nudges_ = 0;
-  Timer settling_;
+  std::uint8_t empty_writes_ = 0;
+  Timer empty_write_timer_;
   Handshake handshake_;
 };
 

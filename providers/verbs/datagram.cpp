@@ -19,7 +19,7 @@ class DatagramPair::Introduction final : private Handshake::Owner {
   Introduction(DatagramPair& owner, const Address& peer)
       : owner_(owner),
         peer_{peer},
-        stand_in_(create_stand_in()),
+        placeholder_(create_placeholder()),
         expiry_(owner.adapter().host().reactor(),
                 [this] { fail(Outcome::timed_out, "the peer did not answer in time", {}); }),
         retry_(owner.adapter().host().reactor(), [this] { try_again(); }) {}
@@ -28,7 +28,7 @@ class DatagramPair::Introduction final : private Handshake::Owner {
     self_ = self;
     qualifier_ = spec.qualifier;
     private_data_.append(spec.private_data);
-    patience_ = std::min(spec.deadline, Clock::now() + refusal_grace);
+    last_retry_ = std::min(spec.deadline, Clock::now() + refusal_grace);
     expiry_.start(spec.deadline);
     send_request();
   }
@@ -48,7 +48,7 @@ class DatagramPair::Introduction final : private Handshake::Owner {
 
   /// A connection manager takes a second handshake from one queue pair as a sign that the first is
   /// stale. So each borrows the number of a queue pair that is never used.
-  Counted<ibv_qp> create_stand_in() const {
+  Counted<ibv_qp> create_placeholder() const {
     const ibv_qp& real = *owner_.pair();
     ibv_qp_init_attr wanted{.send_cq = real.send_cq,
                             .recv_cq = real.recv_cq,
@@ -58,7 +58,7 @@ class DatagramPair::Introduction final : private Handshake::Owner {
   }
 
   Offer offer(Bytes private_data) const noexcept {
-    return {{Service::datagram, owner_.pair()->qp_num, private_data}, stand_in_->qp_num};
+    return {{Service::datagram, owner_.pair()->qp_num, private_data}, placeholder_->qp_num};
   }
 
   void send_request() {
@@ -68,40 +68,42 @@ class DatagramPair::Introduction final : private Handshake::Owner {
 
   void try_again() noexcept {
     try {
-      stand_in_ = create_stand_in();
+      placeholder_ = create_placeholder();
       send_request();
     } catch (const std::exception& error) {
       fail(Outcome::broken, error.what(), {});
     }
   }
 
-  bool prepare(rdma_cm_id& id, const Greeting& greeting) override {
+  bool prepare(rdma_cm_id& id, const SetupData& setup) override {
     auto path = transition_to(IBV_QPS_RTR, id);
     if (!path) return false;
     auto handle = owner_.adapter().device().own(
-        ibv_create_ah(owner_.pair()->pd, &path->attributes.ah_attr), Resource::route);
-    peer_.queue_number = greeting.datagram_queue;
-    peer_.route = owner_.adapter().routes().add(std::move(handle), owner_);
+        ibv_create_ah(owner_.pair()->pd, &path->attributes.ah_attr), Resource::address_handle);
+    peer_.queue_number = setup.datagram_queue;
+    peer_.route = owner_.adapter().address_handles().add(std::move(handle), owner_);
     return true;
   }
 
   void established(Bytes private_data) noexcept override {
-    // Consumers tell their peers apart by it, on the accepting side too.
+    // Consumers tell their peers apart by the private data, so the accepting side gets the
+    // request's.
     owner_.host().peer_found(peer_, peer_.passive ? private_data_.bytes() : private_data);
     owner_.introductions_.erase(self_);
   }
 
   void ended(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept override {
-    // The requester disconnects as soon as it is satisfied.
+    // The requester disconnects as soon as it has the reply, and that can overtake its
+    // ready-to-use.
     if (peer_.passive && outcome == Outcome::disconnected) return established({});
-    if (outcome == Outcome::refused && Clock::now() + retry_delay < patience_) {
+    if (outcome == Outcome::refused && Clock::now() + retry_delay < last_retry_) {
       return retry_.start(retry_delay);
     }
     fail(outcome, cause, reject_data);
   }
 
   void fail(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept {
-    owner_.adapter().routes().remove(peer_.route);
+    owner_.adapter().address_handles().remove(peer_.route);
     owner_.host().peer_failed(peer_.address, outcome, cause, reject_data);
     owner_.introductions_.erase(self_);
   }
@@ -111,14 +113,14 @@ class DatagramPair::Introduction final : private Handshake::Owner {
   DatagramPeer peer_;
   Qualifier qualifier_ = 0;
   Payload private_data_;  // of the request
-  Deadline patience_;
-  Counted<ibv_qp> stand_in_;
+  Deadline last_retry_;
+  Counted<ibv_qp> placeholder_;
   std::optional<Handshake> handshake_;
   Timer expiry_, retry_;
 };
 
 DatagramPair::DatagramPair(Adapter& adapter, ConnectionHost& host, const ConnectionSpec& spec)
-    : QueuePair(adapter, host, spec), routes_in_use_(std::bit_ceil(spec.request_depth)) {
+    : QueuePair(adapter, host, spec), handles_in_use_(std::bit_ceil(spec.request_depth)) {
   receives().start();
   modify({.qp_state = IBV_QPS_RTR}, IBV_QP_STATE);
   modify({.qp_state = IBV_QPS_RTS}, IBV_QP_STATE | IBV_QP_SQ_PSN);
@@ -128,7 +130,7 @@ DatagramPair::DatagramPair(Adapter& adapter, ConnectionHost& host, const Connect
 
 DatagramPair::~DatagramPair() {
   close();
-  adapter().routes().remove_all_of(*this);
+  adapter().address_handles().remove_all_of(*this);
 }
 
 template <class Start>
@@ -159,18 +161,18 @@ void DatagramPair::accept(Request& request, Bytes private_data) {
 
 void DatagramPair::post_request(const Work& work) noexcept {
   const Sequence newest = host().requests().tail() - 1;
-  routes_in_use_[newest % routes_in_use_.size()] =
-      adapter().routes().find(work.datagram.route, pair()->pd);
+  handles_in_use_[newest % handles_in_use_.size()] =
+      adapter().address_handles().find(work.datagram.route, pair()->pd);
   QueuePair::post_request(work);
 }
 
-ibv_ah* DatagramPair::route_for(Sequence datagram) const noexcept {
-  return routes_in_use_[datagram % routes_in_use_.size()].get();
+ibv_ah* DatagramPair::address_handle_for(Sequence datagram) const noexcept {
+  return handles_in_use_[datagram % handles_in_use_.size()].get();
 }
 
 bool DatagramPair::forget_peer(void* route) noexcept {
-  if (!adapter().routes().find(route, pair()->pd)) return false;
-  adapter().routes().remove(route);
+  if (!adapter().address_handles().find(route, pair()->pd)) return false;
+  adapter().address_handles().remove(route);
   return true;
 }
 

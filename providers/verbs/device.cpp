@@ -9,8 +9,8 @@
 #include <cinttypes>
 #include <cstdio>
 
+#include "providers/verbs/rdma_cm/wire.hpp"
 #include "providers/verbs/usage.hpp"
-#include "providers/verbs/wire.hpp"
 
 namespace dapl::verbs {
 namespace {
@@ -100,11 +100,11 @@ void check(int result, const char* attempt) {
 }
 
 Device::Device(const Location& location)
-    : name_(ibv_get_device_name(location.anchor->verbs->device)),
+    : name_(ibv_get_device_name(location.bound_id->verbs->device)),
       address_(location.address),
-      gid_(location.anchor->route.addr.addr.ibaddr.sgid),
-      port_number_(location.anchor->port_num) {
-  context_ = open_context(*location.anchor->verbs->device);
+      gid_(location.bound_id->route.addr.addr.ibaddr.sgid),
+      port_number_(location.bound_id->port_num) {
+  context_ = open_context(*location.bound_id->verbs->device);
   if (!context_) throw Error::from_errno(errno, DAT_RESOURCE_DEVICE, "cannot open %s", name());
   check(ibv_query_device(context_.get(), &attributes_), "cannot query the device");
   check(ibv_query_port(context_.get(), port_number_, &port_), "cannot query the device's port");
@@ -118,14 +118,14 @@ Device::Device(const Location& location)
     ibv_qp_attr initial{};
     initial.qp_state = IBV_QPS_INIT;
     int mask = 0;
-    check(rdma_init_qp_attr(location.anchor.get(), &initial, &mask), "cannot find the partition");
+    check(rdma_init_qp_attr(location.bound_id.get(), &initial, &mask), "cannot find the partition");
     partition_ = initial.pkey_index;
   }
   probe();
 }
 
-// Only the width of a queue is probed, with a depth of one, which is cheap. Its depth need not be
-// true, since a backlog makes up for what a device turns out not to give.
+// Devices advertise more than they take, so this creates queues to find out. They have one entry,
+// which is cheap. Depths are not probed: a backlog makes up for what a device does not give.
 void Device::probe() {
   const auto zone = own(ibv_alloc_pd(context_.get()), Resource::zone);
   const auto completions =
@@ -220,7 +220,7 @@ Capabilities Device::capabilities() const {
   can.atomics = has_atomics();
   can.endpoint_windows = attributes_.max_mw > 0 && (attributes_.device_cap_flags & type_2) != 0;
   can.zero_based = !is_soft_iwarp();  // which ignores the address that it is given
-  can.solicited_waits = tells_solicited();
+  can.solicited_waits = has_solicited_events();
   can.shared_queues = limits_.shared_segments != 0;
   can.shared_queues_across_zones = !is_soft_roce();
   can.immediate_data = can.unreliable = can.datagrams = can.sends_wait_for_receives = !is_iwarp();

@@ -19,7 +19,7 @@ enum class Resource : std::uint8_t {
   completion_queue,
   queue_pair,
   shared_queue,
-  route,
+  address_handle,
 };
 inline constexpr std::size_t resource_kinds = 7;
 
@@ -55,7 +55,7 @@ class Counted {
   std::unique_ptr<std::uint64_t, Decrement> count_;
 };
 
-/// Opened apart from librdmacm's one context for the process, so that each IA has its own
+/// Has a context of its own instead of librdmacm's process-wide one, so that each IA has its own
 /// asynchronous events and the child of a fork shares no queues with its parent.
 class Device {
  public:
@@ -78,9 +78,9 @@ class Device {
   bool is_soft_iwarp() const noexcept;
   bool is_soft_roce() const noexcept;
   /// Whether it raises IBV_EVENT_QP_LAST_WQE_REACHED, as InfiniBand demands.
-  bool tells_of_last_receive() const noexcept { return !is_iwarp() && !is_soft_roce(); }
+  bool raises_last_wqe_event() const noexcept { return !is_iwarp() && !is_soft_roce(); }
   /// Whether a completion queue can be armed for solicited messages alone.
-  bool tells_solicited() const noexcept { return !is_soft_iwarp(); }
+  bool has_solicited_events() const noexcept { return !is_soft_iwarp(); }
   bool has_atomics() const noexcept { return attributes_.atomic_cap != IBV_ATOMIC_NONE; }
 
   Capabilities capabilities() const;

@@ -8,7 +8,7 @@
 namespace dapl::verbs {
 namespace {
 
-// The one that delivers events comes first.
+// The first descriptor of each object is the one that delivers events, and is made non-blocking.
 std::array<int, 2> descriptors(const ibv_context& context) {
   return {context.async_fd, context.cmd_fd};
 }

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "dapl/provider/descriptor.hpp"
-#include "providers/verbs/pipe_guard.hpp"
+#include "providers/verbs/sigpipe_guard.hpp"
 
 namespace dapl::verbs {
 
@@ -26,13 +26,13 @@ struct Destroy {
   void operator()(ibv_mw* window) const noexcept { ibv_dealloc_mw(window); }
   void operator()(ibv_cq* queue) const noexcept { ibv_destroy_cq(queue); }
   void operator()(ibv_qp* pair) const noexcept {
-    const PipeGuard guard(pair->context);
+    const SigpipeGuard guard(pair->context);
     ibv_destroy_qp(pair);
   }
   void operator()(ibv_srq* queue) const noexcept { ibv_destroy_srq(queue); }
-  void operator()(ibv_ah* route) const noexcept { ibv_destroy_ah(route); }
+  void operator()(ibv_ah* handle) const noexcept { ibv_destroy_ah(handle); }
   void operator()(rdma_cm_id* id) const noexcept {
-    const PipeGuard guard(id->verbs);
+    const SigpipeGuard guard(id->verbs);
     between_forks(rdma_destroy_id, id);
   }
 

@@ -21,8 +21,8 @@ namespace {
 constexpr DAT_RETURN no_device = dat::error(DAT_PROVIDER_NOT_FOUND);
 constexpr DAT_RETURN no_address = dat::error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
 
-/// Short of descriptors, rdma-core does not say so, but finds no device. It needs no more at once
-/// than the transport will keep.
+/// When descriptors run out, rdma-core reports no error but finds no device. So check first that
+/// there are as many as it needs at once, which is no more than the transport will keep.
 void require_descriptors() {
   std::array<Descriptor, 4> trial;
   for (Descriptor& each : trial) {
@@ -96,7 +96,7 @@ Location locate_device(const Instance& instance) {
     auto id = bind_to(*location.channel, address);
     if (!id || instance.name != ibv_get_device_name(id->verbs->device)) continue;
     if (instance.port != 0 && instance.port != id->port_num) continue;
-    location.anchor = std::move(id);
+    location.bound_id = std::move(id);
     location.address = address;
     return location;
   }
@@ -110,14 +110,14 @@ Location locate_device(const Instance& instance) {
 
 Location locate_address(const Address& address) {
   Location location{open_channel(), nullptr, address};
-  location.anchor = bind_to(*location.channel, address);
-  if (location.anchor) return location;
+  location.bound_id = bind_to(*location.channel, address);
+  if (location.bound_id) return location;
   throw Error(no_device, "no RDMA device serves the address %s; see \"rdma link\"",
               address.text().c_str());
 }
 
-/// In dat.conf only a device has a port other than 0. A name server could take seconds to say that
-/// the name of an absent one is no host.
+/// In dat.conf only a device has a port other than 0. Such a name is not looked up as a host's,
+/// because a name server could take seconds to answer for each device that this host lacks.
 bool could_be_host(const Instance& instance) {
   return instance.port == 0 || instance.name.find_first_of(".:") != std::string::npos ||
          if_nametoindex(instance.name.c_str()) != 0;

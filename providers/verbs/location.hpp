@@ -10,7 +10,7 @@ struct Location {
   std::shared_ptr<rdma_event_channel> channel;
   /// Bound to the address for as long as the IA is open, so that it hears of the device's removal.
   /// It is in the UDP port space, where it takes no qualifier.
-  Owned<rdma_cm_id> anchor;
+  Owned<rdma_cm_id> bound_id;
   Address address;
 };
 

@@ -100,31 +100,31 @@ constexpr const EndingRow* ending_for(rdma_cm_event_type event, int status) noex
 }
 
 /// What an asynchronous event says has failed.
-enum class Casualty : std::uint8_t { nothing, port, queue_pair, shared_queue, device };
+enum class FailedObject : std::uint8_t { nothing, port, queue_pair, shared_queue, device };
 
 struct AsyncRow {
   ibv_event_type event;
-  Casualty casualty;
+  FailedObject failed;
 };
 
 /// Anything else is harmless, or about something that the core counts for itself.
 inline constexpr auto async_map = std::to_array<AsyncRow>({
-    {IBV_EVENT_QP_FATAL, Casualty::queue_pair},
-    {IBV_EVENT_QP_REQ_ERR, Casualty::queue_pair},
-    {IBV_EVENT_QP_ACCESS_ERR, Casualty::queue_pair},
-    {IBV_EVENT_SRQ_ERR, Casualty::shared_queue},
+    {IBV_EVENT_QP_FATAL, FailedObject::queue_pair},
+    {IBV_EVENT_QP_REQ_ERR, FailedObject::queue_pair},
+    {IBV_EVENT_QP_ACCESS_ERR, FailedObject::queue_pair},
+    {IBV_EVENT_SRQ_ERR, FailedObject::shared_queue},
     // Completion queues are shared, and have room for all that is posted: the device is at fault.
-    {IBV_EVENT_CQ_ERR, Casualty::device},
-    {IBV_EVENT_DEVICE_FATAL, Casualty::device},
+    {IBV_EVENT_CQ_ERR, FailedObject::device},
+    {IBV_EVENT_DEVICE_FATAL, FailedObject::device},
     // Connections outlive a short outage, and fail by themselves in a long one.
-    {IBV_EVENT_PORT_ERR, Casualty::port},
+    {IBV_EVENT_PORT_ERR, FailedObject::port},
 });
 
-constexpr Casualty casualty_of(ibv_event_type event) noexcept {
+constexpr FailedObject failed_object_of(ibv_event_type event) noexcept {
   for (const AsyncRow& row : async_map) {
-    if (row.event == event) return row.casualty;
+    if (row.event == event) return row.failed;
   }
-  return Casualty::nothing;
+  return FailedObject::nothing;
 }
 
 }  // namespace dapl::verbs

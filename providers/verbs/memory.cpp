@@ -24,8 +24,8 @@ std::uint64_t start_of(const RegionSpec& spec) {
 
 Counted<ibv_mr> register_at(std::uint64_t base, Device& device, const RegionSpec& spec,
                             unsigned access) {
-  return device.own(ibv_reg_mr_iova2(Domain::of(*spec.zone), spec.address, spec.length, base,
-                                     access | local_access(spec.rights)),
+  return device.own(ibv_reg_mr_iova2(ProtectionDomain::of(*spec.zone), spec.address, spec.length,
+                                     base, access | local_access(spec.rights)),
                     Resource::region, spec.length);
 }
 
@@ -52,7 +52,8 @@ Registration::Registration(Device& device, const RegionSpec& spec) {
 
 Window::Window(Device& device, const RegionSpec& spec)
     : region_(register_at(start_of(spec), device, spec, IBV_ACCESS_MW_BIND)),
-      window_(device.own(ibv_alloc_mw(Domain::of(*spec.zone), IBV_MW_TYPE_2), Resource::window)),
+      window_(device.own(ibv_alloc_mw(ProtectionDomain::of(*spec.zone), IBV_MW_TYPE_2),
+                         Resource::window)),
       access_(remote_access(device, spec.rights) | (spec.zero_based ? IBV_ACCESS_ZERO_BASED : 0)) {
   set_keys(region_->lkey, ibv_inc_rkey(window_->rkey));
 }

@@ -8,16 +8,16 @@
 
 namespace dapl::verbs {
 
-class Domain final : public Zone {
+class ProtectionDomain final : public Zone {
  public:
-  explicit Domain(Device& device)
+  explicit ProtectionDomain(Device& device)
       : domain_(device.own(ibv_alloc_pd(&device.context()), Resource::zone)) {}
 
   static ibv_pd* of(const Zone& zone) noexcept {
-    return static_cast<const Domain&>(zone).domain_.get();
+    return static_cast<const ProtectionDomain&>(zone).domain_.get();
   }
   static std::shared_ptr<ibv_pd> share(const Zone& zone) noexcept {
-    return static_cast<const Domain&>(zone).domain_.share();
+    return static_cast<const ProtectionDomain&>(zone).domain_.share();
   }
 
  private:
@@ -31,7 +31,8 @@ class Registration final : public Region {
 
  private:
   Counted<ibv_mr> region_;
-  /// The same memory from address 0, since local segments still hold real addresses.
+  /// For zero-based memory, a second region that peers address from 0. Local segments always hold
+  /// real addresses, and use `region_`.
   Counted<ibv_mr> zero_based_;
 };
 
@@ -51,7 +52,8 @@ class Window final : public Region,
   void close() noexcept { window_.reset(); }
 
  private:
-  /// Of exactly the window's range: Soft-RoCE checks an access against the bounds of the region.
+  /// Covers exactly the window's range, because Soft-RoCE checks an access against the bounds of
+  /// the region instead of the window's.
   Counted<ibv_mr> region_;
   Counted<ibv_mw> window_;
   unsigned access_;

@@ -3,7 +3,7 @@ rdmacm = dependency('librdmacm', required: get_option('verbs'))
 have_verbs = ibverbs.found() and rdmacm.found()
 
 # It needs no rdma-core, so it is tested and fuzzed everywhere.
-verbs_wire_source = files('wire.cpp')
+verbs_wire_source = files('rdma_cm/wire.cpp')
 
 if have_verbs
   verbs_plugin = shared_library(
@@ -12,20 +12,20 @@ if have_verbs
     'adapter.cpp',
     'completions.cpp',
     'connection.cpp',
-    'connection_manager.cpp',
     'datagram.cpp',
     'device.cpp',
-    'dialler.cpp',
     'handles.cpp',
-    'handshake.cpp',
-    'listener.cpp',
     'location.cpp',
     'memory.cpp',
-    'pipe_guard.cpp',
     'queue_pair.cpp',
+    'rdma_cm/connect_thread.cpp',
+    'rdma_cm/handshake.cpp',
+    'rdma_cm/listener.cpp',
+    'rdma_cm/manager.cpp',
     'receive_queue.cpp',
     'send_queue.cpp',
     'shared_queue.cpp',
+    'sigpipe_guard.cpp',
     'transport.cpp',
     'usage.cpp',
     verbs_wire_source,

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "providers/verbs/pipe_guard.hpp"
 #include "providers/verbs/shared_queue.hpp"
+#include "providers/verbs/sigpipe_guard.hpp"
 
 namespace dapl::verbs {
 namespace {
@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 /// Even a shallow endpoint may post a write that goes in many pieces.
 constexpr std::uint32_t least_send_depth = 7, least_send_segments = 4;
 /// Lack of memory for a queue deeper than this is met with a shallower one.
-constexpr std::uint32_t modest_depth = 1023;
+constexpr std::uint32_t least_depth_when_short_of_memory = 1023;
 
 /// A card takes microseconds to give back the shared receives of a queue pair in the error state.
 constexpr auto longest_reclaim = 20ms;
@@ -27,7 +27,8 @@ ibv_qp_cap size_for(const QueueLimits& limits, const ConnectionSpec& spec) {
           shared ? 0 : spec.receive_segments, limits.inline_size};
 }
 
-/// Gives up something that the consumer will not miss. False if nothing of the kind would help.
+/// After the device has refused `size`, lowers what a backlog or a plain send can make up for.
+/// False if no smaller size would help.
 bool shrink(ibv_qp_cap& size, int refusal, const ConnectionSpec& spec) {
   const std::uint32_t deepest = std::max(size.max_send_wr, size.max_recv_wr);
   const auto halve = [&] {
@@ -35,7 +36,7 @@ bool shrink(ibv_qp_cap& size, int refusal, const ConnectionSpec& spec) {
     size.max_recv_wr = std::min(size.max_recv_wr, deepest / 2);
   };
   if (refusal != EINVAL && refusal != ENOMEM) return false;
-  if (deepest > modest_depth) {
+  if (deepest > least_depth_when_short_of_memory) {
     halve();
   } else if (refusal == ENOMEM) {
     return false;
@@ -61,16 +62,16 @@ QueuePair::QueuePair(Adapter& adapter, ConnectionHost& host, const ConnectionSpe
       zone_(spec.zone),
       shared_(static_cast<SharedReceives*>(spec.shared_queue)),
       size_(size_for(adapter.device().limits(), spec)),
-      seat_(adapter.completions(), *this, size_, spec),
+      cq_(adapter.completions(), *this, size_, spec),
       pair_(create(spec)),
-      requests_(*this, host, adapter.device(), {pair(), seat_.owner(), size_.max_send_wr}, size_),
-      receives_(*this, host, adapter.device(), {pair(), seat_.owner(), size_.max_recv_wr}, shared_),
+      requests_(*this, host, adapter.device(), {pair(), cq_.owner(), size_.max_send_wr}, size_),
+      receives_(*this, host, adapter.device(), {pair(), cq_.owner(), size_.max_recv_wr}, shared_),
       holds_shared_receives_(shared_ != nullptr),
-      verdict_(adapter.host().reactor(), [this] {
-        catch_up();
+      flush_timer_(adapter.host().reactor(), [this] {
+        process_pending();
         host_.ended(Outcome::broken, "the device put the queue pair into the error state");
       }) {
-  seat_.set_queue_number(pair_->qp_num);
+  cq_.set_queue_number(pair_->qp_num);
 
   ibv_qp_attr initial{};
   initial.qp_state = IBV_QPS_INIT;
@@ -94,12 +95,12 @@ Counted<ibv_qp> QueuePair::create(const ConnectionSpec& spec) {
   do {
     // The device writes its own capacities into this, and may refuse them as input.
     ibv_qp_init_attr wanted{.qp_context = this,
-                            .send_cq = seat_.send_queue(),
-                            .recv_cq = seat_.receive_queue(),
+                            .send_cq = cq_.send_queue(),
+                            .recv_cq = cq_.receive_queue(),
                             .srq = shared_ != nullptr ? shared_->get() : nullptr,
                             .cap = size_,
                             .qp_type = type_for(spec.service)};
-    created = ibv_create_qp(Domain::of(spec.zone), &wanted);
+    created = ibv_create_qp(ProtectionDomain::of(spec.zone), &wanted);
   } while (created == nullptr && shrink(size_, errno, spec));
   return adapter_.device().own(created, Resource::queue_pair);
 }
@@ -117,9 +118,9 @@ void QueuePair::close() noexcept {
   if (holds_shared_receives_) reclaim_shared_receives();
   windows_.clear_and_dispose([](Window* window) { window->close(); });
   // Some devices drop a queue pair's completions with it, and others leave them to take up room.
-  seat_.drain();
+  cq_.drain();
   pair_.reset();
-  seat_.drain();
+  cq_.drain();
 }
 
 void QueuePair::close_into(AbandonedConnect& connect) noexcept {
@@ -127,8 +128,8 @@ void QueuePair::close_into(AbandonedConnect& connect) noexcept {
   enter_error_state();
   pair_->qp_context = nullptr;
   connect.context = adapter_.device().share_context();
-  seat_.share_with(connect);
-  connect.zone = Domain::share(zone_);
+  cq_.share_with(connect);
+  connect.zone = ProtectionDomain::share(zone_);
   if (shared_ != nullptr) shared_->share_with(connect);
   connect.pair = pair_.share();
   close();
@@ -137,14 +138,14 @@ void QueuePair::close_into(AbandonedConnect& connect) noexcept {
 bool QueuePair::enter_error_state() noexcept {
   ibv_qp_attr failed{};
   failed.qp_state = IBV_QPS_ERR;
-  const PipeGuard guard(pair()->context);
+  const SigpipeGuard guard(pair()->context);
   return ibv_modify_qp(pair(), &failed, IBV_QP_STATE) == 0;
 }
 
 // The error state makes the device flush any shared receive that it has begun to fill. Were the
 // queue pair destroyed before that completion is polled, the receive would be lost for good.
 void QueuePair::reclaim_shared_receives() noexcept {
-  if (!enter_error_state() || !adapter_.device().tells_of_last_receive()) return;
+  if (!enter_error_state() || !adapter_.device().raises_last_wqe_event()) return;
   const Deadline deadline = Clock::now() + longest_reclaim;
   while (holds_shared_receives_ && Clock::now() < deadline) adapter_.await_events();
 }
@@ -160,12 +161,13 @@ void QueuePair::complete(const ibv_wc& completion) noexcept {
   } else if (id.kind() < WorkId::Kind::receive) {
     requests_.complete(id, completion.status);
   } else if (receives_.complete(id, completion) && requests_.is_waiting()) [[unlikely]] {
-    heard_from_peer();
+    first_message_arrived();
   }
 }
 
-// An early message is no cue for rdma_notify. Were the peer's disconnect to follow that at once,
-// Linux would go on repeating the reply, and rdma_destroy_id would block for over a minute.
+// A message that overtakes the handshake is meant to prompt rdma_notify, which is not called here:
+// if the peer's disconnect followed at once, Linux would go on repeating its reply, and
+// rdma_destroy_id would block for over a minute.
 void QueuePair::hold_back(const ibv_wc& completion) noexcept {
   try {
     held_back_.push_back(completion);
@@ -187,21 +189,22 @@ void QueuePair::solicit() noexcept {
   host_.solicit();
 }
 
-// A flush does not say why. The reason comes as a completion of the other queue, an asynchronous
-// event or, on iWARP, word that the peer has disconnected; the timer is for when none does.
+// A flushed work request does not say what failed. The reason comes as a completion of the other
+// queue, an asynchronous event or, on iWARP, word that the peer has disconnected; the timer is for
+// when none does.
 void QueuePair::flushed() noexcept {
-  if (closing_ || verdict_.running()) return;
-  verdict_.start(adapter_.device().is_iwarp() ? 2000ms : 10ms);
+  if (closing_ || flush_timer_.running()) return;
+  flush_timer_.start(adapter_.device().is_iwarp() ? 2000ms : 10ms);
 }
 
-void QueuePair::catch_up() noexcept {
-  seat_.drain();
+void QueuePair::process_pending() noexcept {
+  cq_.drain();
   adapter_.take_events();
 }
 
 void QueuePair::device_error(std::string_view cause) noexcept {
   // A failed completion says more, and what succeeded before it must not be flushed.
-  seat_.drain();
+  cq_.drain();
   host_.device_error();
   host_.ended(Outcome::broken, cause);
 }

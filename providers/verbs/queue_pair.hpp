@@ -13,7 +13,7 @@
 
 namespace dapl::verbs {
 
-/// What both kinds of Connection have in common.
+/// What connected and datagram queue pairs have in common.
 class QueuePair : public Connection, protected QueueOwner {
  public:
   QueuePair(const QueuePair&) = delete;
@@ -26,10 +26,10 @@ class QueuePair : public Connection, protected QueueOwner {
   void complete(const ibv_wc& completion) noexcept;
   /// One of the receives that have completed was solicited.
   void solicit() noexcept;
-  /// An asynchronous event says that it has failed.
+  /// An asynchronous event says that the queue pair has failed.
   void device_error(std::string_view cause) noexcept;
-  /// An asynchronous event says that it holds no more of a shared queue's receives.
-  void last_receive_reached() noexcept { holds_shared_receives_ = false; }
+  /// An asynchronous event says that the queue pair holds no more receives of its SRQ.
+  void last_wqe_reached() noexcept { holds_shared_receives_ = false; }
   void adopt(Window& window) noexcept { windows_.push_back(window); }
 
  protected:
@@ -43,17 +43,18 @@ class QueuePair : public Connection, protected QueueOwner {
   ReceiveQueue& receives() noexcept { return receives_; }
   void modify(ibv_qp_attr attributes, int mask);
 
-  /// Completions that beat the handshake wait for this, because the host must hear of that first.
+  /// Starts reporting completions. Those that arrive during the handshake are held back until this
+  /// call, because the core must be told first that the connection is established.
   void report_completions() noexcept;
-  /// Reports what the device has finished or complained of so far.
-  void catch_up() noexcept;
+  /// Reports the completions and asynchronous events that the device has produced so far.
+  void process_pending() noexcept;
   /// Posts nothing more, reports what has completed and destroys the queue pair.
   void close() noexcept;
   /// As close(), but leaves the destroying to `connect`.
   void close_into(AbandonedConnect& connect) noexcept;
 
-  /// A message has come before the start of requests().
-  virtual void heard_from_peer() noexcept {}
+  /// A message has arrived while requests() had not been started.
+  virtual void first_message_arrived() noexcept {}
 
  private:
   Counted<ibv_qp> create(const ConnectionSpec& spec);
@@ -67,7 +68,7 @@ class QueuePair : public Connection, protected QueueOwner {
   const Zone& zone_;
   SharedReceives* shared_;
   ibv_qp_cap size_;
-  Completions::Seat seat_;
+  Completions::CqReservation cq_;
   Counted<ibv_qp> pair_;
   SendQueue requests_;
   ReceiveQueue receives_;
@@ -77,7 +78,7 @@ class QueuePair : public Connection, protected QueueOwner {
   bool holds_shared_receives_;
   bool solicited_early_ = false;
   std::vector<ibv_wc> held_back_;
-  Timer verdict_;
+  Timer flush_timer_;
 };
 
 }  // namespace dapl::verbs

@@ -19,7 +19,7 @@ ReceiveQueue::ReceiveQueue(QueueOwner& owner, ConnectionHost& host, const Device
       queue_(queue),
       shared_(shared),
       invalidated_flag_(IBV_WC_WITH_INV | (device.is_soft_roce() ? kernel_invalidated_flag : 0)),
-      all_solicited_(!device.tells_solicited()),
+      all_solicited_(!device.has_solicited_events()),
       needs_a_segment_(device.is_soft_iwarp()) {}
 
 void ReceiveQueue::start() {
@@ -46,7 +46,7 @@ void ReceiveQueue::post_any(const Work& work) noexcept {
 }
 
 void ReceiveQueue::refused() noexcept {
-  stop();  // or a later receive would take its place
+  stop();  // A later receive must not take the message that was meant for the refused one.
   owner_.flushed();
 }
 
@@ -67,7 +67,7 @@ bool ReceiveQueue::complete(WorkId id, const ibv_wc& completion) noexcept {
   const Status status = failed_ ? DAT_DTO_ERR_FLUSHED : receive_status(completion.status);
   failed_ = status != DAT_DTO_SUCCESS;
   if (shared_ != nullptr) {
-    shared_->used_one();
+    shared_->receive_completed();
     host_.claim_shared_receive(id.number());
   } else if (status == DAT_DTO_ERR_FLUSHED) {
     owner_.flushed();

@@ -12,7 +12,7 @@ namespace dapl::verbs {
 
 class ReceiveQueue {
  public:
-  /// With `shared`, the queue has no depth, and completes that one's receives.
+  /// With an SRQ in `shared`, the queue has no depth of its own and only reports completions.
   ReceiveQueue(QueueOwner& owner, ConnectionHost& host, const Device& device, DeviceQueue queue,
                SharedReceives* shared) noexcept;
 
@@ -25,7 +25,7 @@ class ReceiveQueue {
 
   /// `work` has just joined the host's receives.
   void post(const Work& work) noexcept {
-    // Whenever there is room, nothing is waiting for it.
+    // While the device has room the backlog is empty, so this receive overtakes none.
     if (!has_room() || work.segment_count != 1) [[unlikely]] {
       return post_any(work);
     }
@@ -57,7 +57,7 @@ class ReceiveQueue {
   SharedReceives* shared_;
   /// The flag of a completion whose message invalidated a key.
   unsigned invalidated_flag_;
-  /// Rather than wake for none, a solicited wait wakes for every message.
+  /// The device has no solicited events, so every message counts as solicited.
   bool all_solicited_;
   bool needs_a_segment_;
   /// The first of the host's receives that is not on the device.
@@ -68,7 +68,7 @@ class ReceiveQueue {
   /// A completion has failed, so later ones are left to the core to flush.
   bool failed_ = false;
 
-  /// The commonest receive, and its WorkId, as far as they are always the same.
+  /// The constant parts of a one-segment receive and of its WorkId, so that a post fills in less.
   ibv_recv_wr plain_receive_{.num_sge = 1};
   std::uint64_t receive_id_ = WorkId(WorkId::Kind::receive, queue_.owner, 0).value();
   ibv_recv_wr* refused_receive_ = nullptr;

@@ -8,7 +8,7 @@
 #include "dat/base/cancel_state.hpp"
 #include "providers/verbs/maps.hpp"
 #include "providers/verbs/memory.hpp"
-#include "providers/verbs/pipe_guard.hpp"
+#include "providers/verbs/sigpipe_guard.hpp"
 
 namespace dapl::verbs {
 namespace {
@@ -28,7 +28,7 @@ int post_uncancellably(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused
 }
 
 int post_on_soft_iwarp(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
-  const PipeGuard guard(pair->context);
+  const SigpipeGuard guard(pair->context);
   return post_uncancellably(pair, request, refused);
 }
 
@@ -57,7 +57,7 @@ void SendQueue::start() noexcept {
   if (phase_ != Phase::waiting) return;
   phase_ = Phase::sending;
   room_ = queue_.depth;
-  pump();
+  post_backlog();
 }
 
 void SendQueue::stop() noexcept {
@@ -90,7 +90,7 @@ void SendQueue::post(const Work& work) noexcept {
   plain_send_.send_flags =
       work.length <= max_inline_ ? IBV_SEND_SIGNALED | IBV_SEND_INLINE : IBV_SEND_SIGNALED;
   if (!submit(plain_send_)) [[unlikely]] {
-    return pump();
+    return post_backlog();
   }
   ++next_;
 }
@@ -101,7 +101,7 @@ void SendQueue::post(const Work& work) noexcept {
                       (work.operation == Operation::write && work.segment_count <= max_segments_ &&
                        work.length <= max_length_);
   if (!simple || room_ == 0) [[unlikely]] {
-    pump();
+    post_backlog();
     return;
   }
   ibv_send_wr request;
@@ -116,7 +116,7 @@ void SendQueue::post(const Work& work) noexcept {
   if (submit(request)) [[likely]] {
     ++next_;
   } else {
-    pump();
+    post_backlog();
   }
 }
 
@@ -125,7 +125,7 @@ bool SendQueue::is_fenced_here(const Work& work) const noexcept {
   return work.fenced() && work.operation == Operation::read && device_.is_soft_iwarp();
 }
 
-void SendQueue::pump() noexcept {
+void SendQueue::post_backlog() noexcept {
   resume();
   const WorkQueue& requests = host_.requests();
   while (room_ != 0 && next_ != requests.tail()) {
@@ -133,11 +133,12 @@ void SendQueue::pump() noexcept {
     if (is_fenced_here(work) && next_ != requests.head()) return stall();
     const Status status = post_next(work);
     if (status == DAT_DTO_SUCCESS) continue;
-    // It fails in its turn; the completion of the one before it leads here again.
+    // Failures are reported in order too, so try again when the earlier requests have completed.
     if (next_ != requests.head()) return stall();
     fail();
     if (refused_ && device_.is_iwarp()) {
-      owner_.flushed();  // which is all that iWARP tells of a peer that has just disconnected
+      // An iWARP device refuses posts once the peer has disconnected; the event is on its way.
+      owner_.flushed();
     } else {
       host_.complete_request(status);
     }
@@ -160,7 +161,7 @@ Status SendQueue::post_next(const Work& work) noexcept {
       break;
     case Operation::send_datagram:
       request.opcode = IBV_WR_SEND;
-      request.wr.ud = {owner_.route_for(next_), work.datagram.queue_number, datagram_key};
+      request.wr.ud = {owner_.address_handle_for(next_), work.datagram.queue_number, datagram_key};
       if (request.wr.ud.ah == nullptr) return DAT_DTO_ERR_LOCAL_EP;
       break;
     case Operation::write:
@@ -232,15 +233,15 @@ Status SendQueue::post_piece(const Work& work, ibv_send_wr& request,
   return DAT_DTO_SUCCESS;
 }
 
-void SendQueue::nudge() noexcept {
+void SendQueue::post_empty_write() noexcept {
   if (room_ + room_set_aside_ == 0 || refused_ || next_ == first_) return;
   resume();
   ibv_send_wr request{};
-  request.wr_id = WorkId(Kind::nudge, queue_.owner, 0).value();
+  request.wr_id = WorkId(Kind::empty_write, queue_.owner, 0).value();
   request.opcode = IBV_WR_RDMA_WRITE;
   request.send_flags = IBV_SEND_SIGNALED;
   submit(request);
-  pump();
+  post_backlog();
 }
 
 void SendQueue::complete(WorkId id, ibv_wc_status status) noexcept {
@@ -248,7 +249,7 @@ void SendQueue::complete(WorkId id, ibv_wc_status status) noexcept {
   const WorkQueue& requests = host_.requests();
   if (status != IBV_WC_SUCCESS) [[unlikely]] {
     fail();
-    if (status == IBV_WC_WR_FLUSH_ERR || id.kind() == Kind::nudge) {
+    if (status == IBV_WC_WR_FLUSH_ERR || id.kind() == Kind::empty_write) {
       owner_.flushed();
     } else if (id.number() == requests.head()) {
       host_.complete_request(request_status(status));
@@ -269,7 +270,7 @@ void SendQueue::complete(WorkId id, ibv_wc_status status) noexcept {
   }
   if (phase_ != Phase::sending) return;
   ++room_;
-  if (next_ != requests.tail()) pump();
+  if (next_ != requests.tail()) post_backlog();
 }
 
 }  // namespace dapl::verbs

@@ -21,19 +21,20 @@ class SendQueue {
   SendQueue(QueueOwner& owner, ConnectionHost& host, const Device& device, DeviceQueue queue,
             const ibv_qp_cap& size) noexcept;
 
-  /// Requests wait for this. It does nothing once the queue has stopped.
+  /// No request is posted before this call. It does nothing once the queue has stopped.
   void start() noexcept;
   /// Posts nothing more.
   void stop() noexcept;
   bool is_waiting() const noexcept { return phase_ == Phase::waiting; }
 
-  /// Reads and atomics will fail with this status, which a device might leave hanging.
+  /// Makes reads and atomics fail with this status. With a read depth of 0, a device might never
+  /// complete them.
   void refuse_reads(Status status) noexcept { read_status_ = status; }
 
   /// `work` has just joined the host's requests.
   void post(const Work& work) noexcept;
   /// Sends an RDMA write of no bytes, which neither consumer sees, if requests have gone before.
-  void nudge() noexcept;
+  void post_empty_write() noexcept;
   void complete(WorkId id, ibv_wc_status status) noexcept;
 
  private:
@@ -54,7 +55,7 @@ class SendQueue {
   bool submit(ibv_send_wr& request) noexcept;
   void post_any(const Work& work) noexcept;
   bool is_fenced_here(const Work& work) const noexcept;
-  void pump() noexcept;
+  void post_backlog() noexcept;
   void stall() noexcept { room_set_aside_ = std::exchange(room_, 0); }
   void resume() noexcept { room_ += std::exchange(room_set_aside_, 0); }
   Status post_next(const Work& work) noexcept;
@@ -69,13 +70,16 @@ class SendQueue {
   /// Of one work request.
   std::uint32_t max_segments_, max_inline_, max_length_;
 
-  /// Free entries of the device's queue; 0 unless sending. Whenever there are any, no request is
-  /// waiting: one that waits for another reason sets them aside.
+  /// Free entries of the device's queue; 0 unless sending. While `room_` is not 0 the backlog is
+  /// empty, so a post need test nothing else. A request that must wait for earlier ones to
+  /// complete keeps that true by moving the free entries to `room_set_aside_`.
   std::uint32_t room_ = 0, room_set_aside_ = 0;
   /// The first of the host's requests that is not wholly on the device.
   Sequence next_;
-  /// Before this, all but reads have finished: Soft-iWARP lets others overtake a read.
+  /// Every request before this one has finished, except perhaps reads: on Soft-iWARP, later
+  /// requests can complete before a read does.
   Sequence finished_;
+  /// The first request of this connection.
   Sequence first_;
   Progress progress_;
   Status read_status_ = DAT_DTO_SUCCESS;
@@ -83,7 +87,7 @@ class SendQueue {
   /// The device would not take a post, so later ones must not overtake it.
   bool refused_ = false;
 
-  /// The commonest request, and its WorkId, as far as they are always the same.
+  /// The constant parts of a one-segment send and of its WorkId, so that a post fills in less.
   ibv_send_wr plain_send_{.num_sge = 1, .opcode = IBV_WR_SEND};
   std::uint64_t request_id_ = WorkId(WorkId::Kind::request, queue_.owner, 0).value();
   ibv_send_wr* refused_request_ = nullptr;

@@ -18,11 +18,12 @@ constexpr std::uint32_t least_depth = 511;
 SharedReceives::SharedReceives(Device& device, TransportHost& host, Zone& zone, std::uint32_t depth,
                                std::uint32_t segments)
     : host_(host), device_(device), zone_(zone), device_depth_(device.limits().shared_depth) {
-  // iWARP cannot wait for a receive in the backlog, so it gets all that a resize could ask for.
+  // On iWARP a message cannot wait for a receive in the backlog, so the device's queue is made as
+  // deep as any resize could ask for.
   if (!device.is_iwarp()) device_depth_ = std::min(device_depth_, std::max(depth, least_depth));
   for (;; device_depth_ /= 2) {
     ibv_srq_init_attr wanted{this, {device_depth_, std::max(segments, 1U), 0}};
-    ibv_srq* created = ibv_create_srq(Domain::of(zone), &wanted);
+    ibv_srq* created = ibv_create_srq(ProtectionDomain::of(zone), &wanted);
     if (created == nullptr && errno == EINVAL && device_depth_ > 1) continue;
     queue_ = device.own(created, Resource::shared_queue);
     return;
@@ -32,7 +33,7 @@ SharedReceives::SharedReceives(Device& device, TransportHost& host, Zone& zone, 
 void SharedReceives::post(std::uint32_t slot, const Work& work) {
   const auto segments = work.segments();
   if (on_device_ < device_depth_ && backlog_.empty()) {
-    check(hand_over(slot, segments), "cannot post to the shared receive queue");
+    check(post_to_device(slot, segments), "cannot post to the shared receive queue");
     return;
   }
   backlog_.push_back({slot, work.segment_count});
@@ -45,18 +46,18 @@ void SharedReceives::post(std::uint32_t slot, const Work& work) {
 }
 
 void SharedReceives::share_with(AbandonedConnect& connect) const noexcept {
-  connect.zone_of_shared_queue = Domain::share(zone_);
+  connect.zone_of_shared_queue = ProtectionDomain::share(zone_);
   connect.shared_queue = queue_.share();
 }
 
-void SharedReceives::used_one() noexcept {
+void SharedReceives::receive_completed() noexcept {
   --on_device_;
   if (backlog_.empty()) return;
   const Waiting next = backlog_.front();
   std::array<Segment, most_segments> segments;
   const auto end = backlog_segments_.begin() + next.segment_count;
   std::copy(backlog_segments_.begin(), end, segments.begin());
-  if (hand_over(next.slot, {segments.data(), next.segment_count}) != 0) {
+  if (post_to_device(next.slot, {segments.data(), next.segment_count}) != 0) {
     host_.shared_queue_failed(*this);
     return;
   }
@@ -64,7 +65,7 @@ void SharedReceives::used_one() noexcept {
   backlog_.pop_front();
 }
 
-int SharedReceives::hand_over(std::uint32_t slot, std::span<const Segment> segments) noexcept {
+int SharedReceives::post_to_device(std::uint32_t slot, std::span<const Segment> segments) noexcept {
   ibv_recv_wr receive{WorkId(WorkId::Kind::shared_receive, 0, slot).value(), nullptr,
                       as_verbs(segments.data()), static_cast<int>(segments.size())};
   if (segments.empty() && device_.is_soft_iwarp()) add_empty_segment(receive);

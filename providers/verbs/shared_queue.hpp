@@ -27,7 +27,7 @@ class SharedReceives final : public SharedQueue {
   void share_with(AbandonedConnect& connect) const noexcept;
 
   /// One of its receives has completed.
-  void used_one() noexcept;
+  void receive_completed() noexcept;
 
  private:
   struct Waiting {
@@ -35,7 +35,7 @@ class SharedReceives final : public SharedQueue {
     std::uint32_t segment_count;
   };
 
-  int hand_over(std::uint32_t slot, std::span<const Segment> segments) noexcept;
+  int post_to_device(std::uint32_t slot, std::span<const Segment> segments) noexcept;
 
   TransportHost& host_;
   const Device& device_;

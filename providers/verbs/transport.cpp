@@ -3,8 +3,8 @@
 #include "providers/verbs/adapter.hpp"
 #include "providers/verbs/connection.hpp"
 #include "providers/verbs/datagram.hpp"
-#include "providers/verbs/listener.hpp"
 #include "providers/verbs/memory.hpp"
+#include "providers/verbs/rdma_cm/listener.hpp"
 #include "providers/verbs/shared_queue.hpp"
 
 namespace dapl::verbs {
@@ -19,7 +19,7 @@ class VerbsTransport final : public Transport {
   DeviceUsage usage() const override { return adapter_.device().usage(); }
 
   std::unique_ptr<Zone> create_zone() override {
-    return std::make_unique<Domain>(adapter_.device());
+    return std::make_unique<ProtectionDomain>(adapter_.device());
   }
 
   std::unique_ptr<Region> create_region(const RegionSpec& spec) override {

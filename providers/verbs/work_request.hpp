@@ -10,13 +10,13 @@
 
 namespace dapl::verbs {
 
-/// The wr_id of a work request. A failed completion's opcode means nothing, so this says all.
+/// The wr_id of a work request. A failed completion has no valid opcode, so the kind is kept here.
 class WorkId {
  public:
   enum class Kind : std::uint8_t {
-    request,  // or the last piece of one
-    piece,
-    nudge,
+    request,  // a whole request, or the last piece of a split one
+    piece,    // any other piece
+    empty_write,
     receive,
     shared_receive,  // names no queue pair
   };
@@ -71,9 +71,9 @@ class QueueOwner {
  public:
   /// The device has flushed or refused work without saying why.
   virtual void flushed() noexcept = 0;
-  /// For one of the host's requests. Null if the consumer made it up, or had freed it before the
-  /// post.
-  virtual ibv_ah* route_for(Sequence /*datagram*/) const noexcept { return nullptr; }
+  /// The destination of a datagram among the host's requests. Null if the consumer gave a handle
+  /// that it never had, or had freed before the post.
+  virtual ibv_ah* address_handle_for(Sequence /*datagram*/) const noexcept { return nullptr; }
 
  protected:
   ~QueueOwner() = default;

@@ -1,5 +1,5 @@
 // The requests, replies and rejections that set up RC, UC and UD on verbs.
-#include "providers/verbs/wire.hpp"
+#include "providers/verbs/rdma_cm/wire.hpp"
 #include "test/fuzz/target.hpp"
 
 namespace {
@@ -8,12 +8,12 @@ using namespace dapl::verbs;
 using dapl::Service;
 using fuzz::check;
 
-void check_greeting(const Greeting& greeting, const Payload& encoded_again, fuzz::Bytes payload) {
-  check(fuzz::lies_within(greeting.private_data, payload), "private data is part of the message");
+void check_setup_data(const SetupData& setup, const Payload& encoded_again, fuzz::Bytes payload) {
+  check(fuzz::lies_within(setup.private_data, payload), "private data is part of the message");
   check(encoded_again.bytes().size() == payload.size(), "decoding loses no byte");
-  if (greeting.service != Service::datagram) return;
-  check(fuzz::same(encoded_again.bytes(), payload), "a datagram greeting has one spelling");
-  check(greeting.datagram_queue > 1 && greeting.datagram_queue < 0xffffff,
+  if (setup.service != Service::datagram) return;
+  check(fuzz::same(encoded_again.bytes(), payload), "a datagram setup has one spelling");
+  check(setup.datagram_queue > 1 && setup.datagram_queue < 0xffffff,
         "a peer cannot aim datagrams at the fabric's management or at a multicast group");
 }
 
@@ -27,23 +27,24 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const fuzz::Bytes payload = input.take(255);
 
   if (const auto request = decode_request(retries, payload)) {
-    check_greeting(*request, encode_request(*request), payload);
+    check_setup_data(*request, encode_request(*request), payload);
   }
   for (const Service asked : {Service::reliable, Service::unreliable, Service::datagram}) {
     const auto reply = decode_reply(asked, payload);
     if (!reply) continue;
     check(reply->service == asked, "a reply cannot change the service");
-    check_greeting(*reply, encode_reply(*reply), payload);
+    check_setup_data(*reply, encode_reply(*reply), payload);
   }
-  if (const auto greeting = decode_reply_refusing_reads(payload)) {
-    check(fuzz::lies_within(*greeting, payload), "private data is part of the message");
-    const Payload again = encode_reply_refusing_reads(*greeting);
-    check(fuzz::same(decode_reply_refusing_reads(again.bytes()).value(), *greeting),
+  if (const auto setup = decode_reply_refusing_reads(payload)) {
+    check(fuzz::lies_within(*setup, payload), "private data is part of the message");
+    const Payload again = encode_reply_refusing_reads(*setup);
+    check(fuzz::same(decode_reply_refusing_reads(again.bytes()).value(), *setup),
           "a reply that refuses reads keeps its data");
   }
   if (const auto reason = dapl::after_reject_mark(payload)) {
     const Payload again = encode_reject(*reason);
-    check(fuzz::same(dapl::after_reject_mark(again.bytes()).value(), *reason), "a rejection keeps its data");
+    check(fuzz::same(dapl::after_reject_mark(again.bytes()).value(), *reason),
+          "a rejection keeps its data");
   }
   return 0;
 }

@@ -7,7 +7,7 @@
 #include <set>
 #include <string>
 
-#include "providers/verbs/wire.hpp"
+#include "providers/verbs/rdma_cm/wire.hpp"
 
 namespace dapl::verbs {
 namespace {
@@ -88,16 +88,19 @@ TEST(Maps, EveryEventOfTheConnectionManager) {
 }
 
 TEST(Maps, EveryAsynchronousEvent) {
-  const std::map<int, Casualty> expected{
-      {IBV_EVENT_CQ_ERR, Casualty::device},         {IBV_EVENT_QP_FATAL, Casualty::queue_pair},
-      {IBV_EVENT_QP_REQ_ERR, Casualty::queue_pair}, {IBV_EVENT_QP_ACCESS_ERR, Casualty::queue_pair},
-      {IBV_EVENT_DEVICE_FATAL, Casualty::device},   {IBV_EVENT_PORT_ERR, Casualty::port},
-      {IBV_EVENT_SRQ_ERR, Casualty::shared_queue},
+  const std::map<int, FailedObject> expected{
+      {IBV_EVENT_CQ_ERR, FailedObject::device},
+      {IBV_EVENT_QP_FATAL, FailedObject::queue_pair},
+      {IBV_EVENT_QP_REQ_ERR, FailedObject::queue_pair},
+      {IBV_EVENT_QP_ACCESS_ERR, FailedObject::queue_pair},
+      {IBV_EVENT_DEVICE_FATAL, FailedObject::device},
+      {IBV_EVENT_PORT_ERR, FailedObject::port},
+      {IBV_EVENT_SRQ_ERR, FailedObject::shared_queue},
   };
   for (int number = 0; number < 32; ++number) {
     const auto event = static_cast<ibv_event_type>(number);
-    EXPECT_EQ(casualty_of(event),
-              expected.contains(number) ? expected.at(number) : Casualty::nothing)
+    EXPECT_EQ(failed_object_of(event),
+              expected.contains(number) ? expected.at(number) : FailedObject::nothing)
         << ibv_event_type_str(event);
   }
 }
@@ -115,9 +118,9 @@ TEST(Wire, AReplyThatRefusesReadsKeepsTheConsumersData) {
 
 TEST(Wire, ReliableMessagesAreThoseOfOpenFabrics) {
   const std::string data = "hello";
-  const Greeting greeting{Service::reliable, 0, bytes(data)};
-  EXPECT_EQ(text(encode_request(greeting).bytes()), data);
-  EXPECT_EQ(text(encode_reply(greeting).bytes()), data);
+  const SetupData setup{Service::reliable, 0, bytes(data)};
+  EXPECT_EQ(text(encode_request(setup).bytes()), data);
+  EXPECT_EQ(text(encode_reply(setup).bytes()), data);
   EXPECT_EQ(text(encode_reject(bytes(data)).bytes()), "\2\0\2\0hello"s);
   EXPECT_EQ(retries_for(Service::reliable).transport, 7);
   EXPECT_EQ(retries_for(Service::reliable).receiver_not_ready, 7);
@@ -128,14 +131,14 @@ TEST(Wire, ReliableMessagesAreThoseOfOpenFabrics) {
 
 TEST(Wire, UnreliableLayouts) {
   const std::string data = "hi";
-  const Greeting datagram{Service::datagram, 0x123456, bytes(data)};
+  const SetupData datagram{Service::datagram, 0x123456, bytes(data)};
   EXPECT_EQ(text(encode_request(datagram).bytes()), "\2\x12\x34\x56hi");
   EXPECT_EQ(text(encode_reply(datagram).bytes()), "DAT\1\2\x12\x34\x56hi");
-  const Greeting unreliable{Service::unreliable, 0, bytes(data)};
+  const SetupData unreliable{Service::unreliable, 0, bytes(data)};
   EXPECT_EQ(text(encode_request(unreliable).bytes()), "hi");
   EXPECT_EQ(text(encode_reply(unreliable).bytes()), "DAT\1\1\0\0\0hi"s);
 
-  for (const Greeting& sent : {datagram, unreliable}) {
+  for (const SetupData& sent : {datagram, unreliable}) {
     const Payload request = encode_request(sent);
     const Payload reply = encode_reply(sent);
     for (const auto& got : {decode_request(retries_for(sent.service), request.bytes()),

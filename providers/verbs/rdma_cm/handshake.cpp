@@ -1,4 +1,4 @@
-#include "providers/verbs/handshake.hpp"
+#include "providers/verbs/rdma_cm/handshake.hpp"
 
 #include <endian.h>
 
@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "providers/verbs/maps.hpp"
-#include "providers/verbs/pipe_guard.hpp"
+#include "providers/verbs/sigpipe_guard.hpp"
 
 namespace dapl::verbs {
 namespace {
@@ -18,7 +18,7 @@ constexpr int resolve_milliseconds = 4000;
 constexpr int most_route_resolutions = 8;
 
 rdma_conn_param parameters_for(const Offer& offer, const Payload& payload) {
-  const Retries retries = retries_for(offer.greeting.service);
+  const Retries retries = retries_for(offer.setup.service);
   return {.private_data = payload.bytes().data(),
           .private_data_len = static_cast<std::uint8_t>(payload.bytes().size()),
           .responder_resources = offer.reads_in,
@@ -42,10 +42,10 @@ std::optional<Transition> transition_to(ibv_qp_state state, rdma_cm_id& id) {
 }
 
 Handshake::~Handshake() {
-  hang_up();
+  stop_connect_call();
   // In any other state, destroying the identifier sends the right message.
   if (state_ == State::connected && !adapter_.device().is_iwarp()) {
-    adapter_.manager().part(std::move(id_));
+    adapter_.manager().disconnect(std::move(id_));
   }
 }
 
@@ -59,8 +59,8 @@ void Handshake::connect(const Address& peer, Qualifier qualifier, const Offer& o
                 "cannot reach %s from %s, an address of the other family", peer.text().c_str(),
                 local.text().c_str());
   }
-  service_ = offer.greeting.service;
-  payload_ = encode_request(offer.greeting);
+  service_ = offer.setup.service;
+  payload_ = encode_request(offer.setup);
   parameters_ = parameters_for(offer, payload_);
   id_ = adapter_.manager().create_id(*this);
   state_ = State::connecting;
@@ -71,16 +71,16 @@ void Handshake::connect(const Address& peer, Qualifier qualifier, const Offer& o
 }
 
 void Handshake::accept(CmRequest& request, const Offer& offer) noexcept {
-  payload_ = encode_reply(offer.greeting);
+  payload_ = encode_reply(offer.setup);
   parameters_ = parameters_for(offer, payload_);
   id_ = request.take_id();
   id_->context = static_cast<CmHandler*>(this);
   state_ = State::accepting;
-  const PipeGuard guard(id_->verbs);
+  const SigpipeGuard guard(id_->verbs);
   if (rdma_accept(id_.get(), &parameters_) != 0) fail_call(errno);
 }
 
-void Handshake::give_up_to(AbandonedConnect& connect) noexcept {
+void Handshake::abandon_to(AbandonedConnect& connect) noexcept {
   state_ = State::over;
   id_->context = nullptr;
   connect.event_channel = adapter_.manager().share_channel();
@@ -115,7 +115,7 @@ void Handshake::advance(const CmEvent& event) {
     case RDMA_CM_EVENT_CONNECT_RESPONSE: return take_reply(event);
     case RDMA_CM_EVENT_ESTABLISHED: {
       if (state_ == State::connected) return;
-      hang_up();
+      stop_connect_call();
       const bool active = std::exchange(state_, State::connected) == State::connecting;
       return owner_.established(active ? event.payload.bytes() : Bytes());
     }
@@ -128,12 +128,12 @@ void Handshake::send_request() {
     if (rdma_connect(id_.get(), &parameters_) != 0) fail_call(errno);
     return;
   }
-  dialler_ =
-      std::make_unique<Dialler>(adapter_.host().reactor(), *id_, parameters_, [this](int failure) {
-        hang_up();
-        if (failure != 0) fail_call(failure);
-      });
-  dialled_ = true;
+  connect_thread_ = std::make_unique<ConnectThread>(adapter_.host().reactor(), *id_, parameters_,
+                                                    [this](int failure) {
+                                                      stop_connect_call();
+                                                      if (failure != 0) fail_call(failure);
+                                                    });
+  called_connect_ = true;
 }
 
 void Handshake::take_reply(const CmEvent& event) {
@@ -169,7 +169,7 @@ void Handshake::end(const CmEvent& event) noexcept {
 }
 
 void Handshake::end(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept {
-  hang_up();
+  stop_connect_call();
   state_ = State::over;
   owner_.ended(outcome, cause, reject_data);
 }

@@ -7,13 +7,14 @@
 
 namespace dapl::verbs {
 
-/// Destroying its identifier refuses the request, without a consumer's mark.
+/// Destroying an unanswered one makes the kernel reject it, without the mark of a consumer's
+/// reject.
 class CmRequest final : public Request {
  public:
   CmRequest(Owned<rdma_cm_id> id, const rdma_conn_param& parameters,
-            const Greeting& greeting) noexcept
-      : id_(std::move(id)), parameters_(parameters), datagram_queue_(greeting.datagram_queue) {
-    private_data_.append(greeting.private_data);
+            const SetupData& setup) noexcept
+      : id_(std::move(id)), parameters_(parameters), datagram_queue_(setup.datagram_queue) {
+    private_data_.append(setup.private_data);
   }
 
   void reject(Bytes private_data) noexcept override;

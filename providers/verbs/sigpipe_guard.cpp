@@ -1,4 +1,4 @@
-#include "providers/verbs/pipe_guard.hpp"
+#include "providers/verbs/sigpipe_guard.hpp"
 
 #include <cerrno>
 #include <csignal>
@@ -23,7 +23,7 @@ bool sigpipe_is_pending() {
 
 }  // namespace
 
-PipeGuard::PipeGuard(const ibv_context* context) noexcept {
+SigpipeGuard::SigpipeGuard(const ibv_context* context) noexcept {
   if (context == nullptr || context->device->transport_type != IBV_TRANSPORT_IWARP) return;
   const sigset_t sigpipe = only_sigpipe();
   sigset_t before;
@@ -33,7 +33,7 @@ PipeGuard::PipeGuard(const ibv_context* context) noexcept {
   discards_ = unblocks_ || !sigpipe_is_pending();
 }
 
-PipeGuard::~PipeGuard() {
+SigpipeGuard::~SigpipeGuard() {
   if (!discards_) return;
   const int saved = errno;
   const dat::CancelState no_cancel;

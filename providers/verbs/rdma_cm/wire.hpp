@@ -19,14 +19,14 @@ inline constexpr std::size_t reject_header_size = reject_mark.size();
 inline constexpr std::size_t iwarp_room = 251;
 
 /// What one side tells the other in a request or a reply.
-struct Greeting {
+struct SetupData {
   Service service = Service::reliable;
   std::uint32_t datagram_queue = 0;  // 24 bits, for Service::datagram
   Bytes private_data;
 };
 
-/// Only a reliable connection has a use for these 3-bit fields, so in a request they also name the
-/// service, and the consumer keeps the private data.
+/// The two 3-bit retry counts of a request. Only a reliable connection needs them, so the other
+/// services are encoded in them, which leaves all of the private data to the consumer.
 struct Retries {
   std::uint8_t transport = 0;
   std::uint8_t receiver_not_ready = 0;
@@ -46,13 +46,13 @@ class Payload {
 
 Retries retries_for(Service service) noexcept;
 
-Payload encode_request(const Greeting& greeting) noexcept;
+Payload encode_request(const SetupData& setup) noexcept;
 /// Empty if it is malformed, or asks for an unknown service.
-std::optional<Greeting> decode_request(Retries retries, Bytes payload) noexcept;
+std::optional<SetupData> decode_request(Retries retries, Bytes payload) noexcept;
 
-Payload encode_reply(const Greeting& greeting) noexcept;
+Payload encode_reply(const SetupData& setup) noexcept;
 /// Empty unless the peer agreed to the service that was asked for.
-std::optional<Greeting> decode_reply(Service asked, Bytes payload) noexcept;
+std::optional<SetupData> decode_reply(Service asked, Bytes payload) noexcept;
 
 /// Soft-iWARP grants every read depth that a requester asks for. To refuse reads, a reply fills
 /// all of `iwarp_room`, as no consumer's data does, and ends in a mark.

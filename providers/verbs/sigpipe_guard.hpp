@@ -6,14 +6,14 @@ namespace dapl::verbs {
 
 /// Soft-iWARP writes to its socket on the caller's thread and without MSG_NOSIGNAL, so a peer that
 /// has gone would kill the consumer. This discards a SIGPIPE that is raised while it lives.
-class PipeGuard {
+class SigpipeGuard {
  public:
   /// Does nothing unless `context` is that of an iWARP device.
-  explicit PipeGuard(const ibv_context* context) noexcept;
-  PipeGuard(const PipeGuard&) = delete;
-  PipeGuard& operator=(const PipeGuard&) = delete;
+  explicit SigpipeGuard(const ibv_context* context) noexcept;
+  SigpipeGuard(const SigpipeGuard&) = delete;
+  SigpipeGuard& operator=(const SigpipeGuard&) = delete;
   /// Leaves errno as it is.
-  ~PipeGuard();
+  ~SigpipeGuard();
 
  private:
   bool discards_ = false;

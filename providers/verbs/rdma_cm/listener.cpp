@@ -1,4 +1,4 @@
-#include "providers/verbs/listener.hpp"
+#include "providers/verbs/rdma_cm/listener.hpp"
 
 #include <endian.h>
 
@@ -6,7 +6,7 @@
 #include <cinttypes>
 #include <new>
 
-#include "providers/verbs/pipe_guard.hpp"
+#include "providers/verbs/sigpipe_guard.hpp"
 
 namespace dapl::verbs {
 namespace {
@@ -19,7 +19,7 @@ constexpr int tries_for_any_port = 32;
 
 void CmRequest::reject(Bytes private_data) noexcept {
   const Payload payload = encode_reject(private_data);
-  const PipeGuard guard(id_->verbs);
+  const SigpipeGuard guard(id_->verbs);
   // It fails only if the requester has gone.
   rdma_reject(id_.get(), payload.bytes().data(), payload.bytes().size());
 }
@@ -66,16 +66,16 @@ void CmListener::handle(const CmEvent& event) noexcept {
   // Should the requester give up before the consumer answers, the accept finds that out.
   id->context = nullptr;
   const rdma_conn_param& asked = event.parameters;
-  const auto greeting =
+  const auto setup =
       decode_request({asked.retry_count, asked.rnr_retry_count}, event.payload.bytes());
-  if (!greeting) {
+  if (!setup) {
     dat::log(dat::Topic::warning, "%s: dropped a malformed request for qualifier %" PRIu64,
              adapter_.host().name().c_str(), qualifier_);
     return;
   }
-  std::unique_ptr<CmRequest> request(new (std::nothrow) CmRequest(std::move(id), asked, *greeting));
+  std::unique_ptr<CmRequest> request(new (std::nothrow) CmRequest(std::move(id), asked, *setup));
   if (!request) return;
-  const RequestInfo info{request->peer(), greeting->private_data, greeting->service,
+  const RequestInfo info{request->peer(), setup->private_data, setup->service,
                          asked.initiator_depth, asked.responder_resources};
   host_.request_arrived(std::move(request), info);
 }

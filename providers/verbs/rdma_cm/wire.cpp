@@ -1,4 +1,4 @@
-#include "providers/verbs/wire.hpp"
+#include "providers/verbs/rdma_cm/wire.hpp"
 
 #include <algorithm>
 
@@ -12,32 +12,31 @@ constexpr std::uint8_t datagram_code = 2;
 constexpr std::uint32_t first_queue = 2, last_queue = 0xfffffe;
 
 constexpr std::array reply_mark{std::byte{'D'}, std::byte{'A'}, std::byte{'T'}, std::byte{1}};
-constexpr std::array refusal_mark{std::byte{'I'}, std::byte{'R'}, std::byte{0}};
-constexpr std::size_t room_before_refusal = iwarp_room - 1 - refusal_mark.size();
+constexpr std::array no_reads_mark{std::byte{'I'}, std::byte{'R'}, std::byte{0}};
+constexpr std::size_t room_before_no_reads_mark = iwarp_room - 1 - no_reads_mark.size();
 
 std::uint8_t code_of(Service service) {
   return service == Service::datagram ? datagram_code : unreliable_code;
 }
 
 /// The service's code, then the queue number in network order.
-void append_service(Payload& payload, const Greeting& greeting) {
-  const std::uint32_t queue = greeting.datagram_queue;
-  payload.append(std::array{std::byte{code_of(greeting.service)},
-                            static_cast<std::byte>(queue >> 16), static_cast<std::byte>(queue >> 8),
-                            static_cast<std::byte>(queue)});
+void append_service(Payload& payload, const SetupData& setup) {
+  const std::uint32_t queue = setup.datagram_queue;
+  payload.append(std::array{std::byte{code_of(setup.service)}, static_cast<std::byte>(queue >> 16),
+                            static_cast<std::byte>(queue >> 8), static_cast<std::byte>(queue)});
 }
 
-std::optional<Greeting> decode_service(Service service, Bytes payload) {
+std::optional<SetupData> decode_service(Service service, Bytes payload) {
   if (payload.size() < datagram_request_header_size) return std::nullopt;
   const auto at = [payload](std::size_t index) {
     return std::to_integer<unsigned>(payload[index]);
   };
   if (at(0) != code_of(service)) return std::nullopt;
   const Bytes rest = payload.subspan(datagram_request_header_size);
-  if (service != Service::datagram) return Greeting{service, 0, rest};
+  if (service != Service::datagram) return SetupData{service, 0, rest};
   const std::uint32_t queue = at(1) << 16 | at(2) << 8 | at(3);
   if (queue < first_queue || queue > last_queue) return std::nullopt;
-  return Greeting{service, queue, rest};
+  return SetupData{service, queue, rest};
 }
 
 }  // namespace
@@ -53,38 +52,38 @@ Retries retries_for(Service service) noexcept {
   return {0, code_of(service)};
 }
 
-Payload encode_request(const Greeting& greeting) noexcept {
+Payload encode_request(const SetupData& setup) noexcept {
   Payload payload;
-  if (greeting.service == Service::datagram) append_service(payload, greeting);
-  payload.append(greeting.private_data);
+  if (setup.service == Service::datagram) append_service(payload, setup);
+  payload.append(setup.private_data);
   return payload;
 }
 
-std::optional<Greeting> decode_request(Retries retries, Bytes payload) noexcept {
+std::optional<SetupData> decode_request(Retries retries, Bytes payload) noexcept {
   // iWARP has no such fields, and reports both as 0.
   if (retries.transport != 0 || retries.receiver_not_ready == 0 ||
       retries.receiver_not_ready == most_retries) {
-    return Greeting{Service::reliable, 0, payload};
+    return SetupData{Service::reliable, 0, payload};
   }
   switch (retries.receiver_not_ready) {
-    case unreliable_code: return Greeting{Service::unreliable, 0, payload};
+    case unreliable_code: return SetupData{Service::unreliable, 0, payload};
     case datagram_code: return decode_service(Service::datagram, payload);
     default: return std::nullopt;
   }
 }
 
-Payload encode_reply(const Greeting& greeting) noexcept {
+Payload encode_reply(const SetupData& setup) noexcept {
   Payload payload;
-  if (greeting.service != Service::reliable) {
+  if (setup.service != Service::reliable) {
     payload.append(reply_mark);
-    append_service(payload, greeting);
+    append_service(payload, setup);
   }
-  payload.append(greeting.private_data);
+  payload.append(setup.private_data);
   return payload;
 }
 
-std::optional<Greeting> decode_reply(Service asked, Bytes payload) noexcept {
-  if (asked == Service::reliable) return Greeting{asked, 0, payload};
+std::optional<SetupData> decode_reply(Service asked, Bytes payload) noexcept {
+  if (asked == Service::reliable) return SetupData{asked, 0, payload};
   if (payload.size() < reply_header_size ||
       !std::ranges::equal(payload.first(reply_mark.size()), reply_mark)) {
     return std::nullopt;
@@ -93,23 +92,23 @@ std::optional<Greeting> decode_reply(Service asked, Bytes payload) noexcept {
 }
 
 Payload encode_reply_refusing_reads(Bytes private_data) noexcept {
-  std::array<std::byte, room_before_refusal> padded{};
+  std::array<std::byte, room_before_no_reads_mark> padded{};
   const std::size_t size = std::min(private_data.size(), padded.size());
   std::ranges::copy(private_data.first(size), padded.begin());
   Payload payload;
   payload.append(padded);
   payload.append(std::array{static_cast<std::byte>(size)});
-  payload.append(refusal_mark);
+  payload.append(no_reads_mark);
   return payload;
 }
 
 std::optional<Bytes> decode_reply_refusing_reads(Bytes payload) noexcept {
   if (payload.size() != iwarp_room ||
-      !std::ranges::equal(payload.last(refusal_mark.size()), refusal_mark)) {
+      !std::ranges::equal(payload.last(no_reads_mark.size()), no_reads_mark)) {
     return std::nullopt;
   }
-  const auto size = std::to_integer<std::size_t>(payload[room_before_refusal]);
-  return payload.first(std::min(size, room_before_refusal));
+  const auto size = std::to_integer<std::size_t>(payload[room_before_no_reads_mark]);
+  return payload.first(std::min(size, room_before_no_reads_mark));
 }
 
 Payload encode_reject(Bytes private_data) noexcept {

@@ -6,7 +6,7 @@
 #include "dapl/provider/transport.hpp"
 #include "providers/verbs/handles.hpp"
 #include "providers/verbs/location.hpp"
-#include "providers/verbs/wire.hpp"
+#include "providers/verbs/rdma_cm/wire.hpp"
 
 namespace dapl::verbs {
 
@@ -16,7 +16,7 @@ struct CmEvent {
   int status = 0;
   /// For a connection request this is new, and the handler's to own.
   rdma_cm_id* id = nullptr;
-  /// The peer's, with the read depths as this side should set them. No pointer in it is good.
+  /// As the peer sent them. The private data has been copied to `payload`; its pointer is stale.
   rdma_conn_param parameters{};
   Payload payload;
 };
@@ -41,7 +41,7 @@ class ConnectionManager final : private CmHandler {
 
   /// Disconnects, and keeps the identifier until the peer has answered: the kernel repeats a lost
   /// message only for as long as it exists.
-  void part(Owned<rdma_cm_id> id) noexcept;
+  void disconnect(Owned<rdma_cm_id> id) noexcept;
   /// Stops waiting for the answers to connections that were accepted on a port, and so frees it.
   void release(std::uint16_t port) noexcept;
 
@@ -51,7 +51,7 @@ class ConnectionManager final : private CmHandler {
 
   TransportHost& host_;
   Location location_;
-  std::unordered_map<rdma_cm_id*, Owned<rdma_cm_id>> parting_;
+  std::unordered_map<rdma_cm_id*, Owned<rdma_cm_id>> disconnecting_;
   Watch watch_;
 };
 

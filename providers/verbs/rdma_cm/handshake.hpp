@@ -9,14 +9,14 @@
 
 #include "providers/verbs/abandoned.hpp"
 #include "providers/verbs/adapter.hpp"
-#include "providers/verbs/dialler.hpp"
-#include "providers/verbs/listener.hpp"
+#include "providers/verbs/rdma_cm/connect_thread.hpp"
+#include "providers/verbs/rdma_cm/listener.hpp"
 
 namespace dapl::verbs {
 
 /// This side's half of a handshake.
 struct Offer {
-  Greeting greeting;
+  SetupData setup;
   std::uint32_t queue_number = 0;
   std::uint8_t reads_in = 0, reads_out = 0;
   bool shared_queue = false;
@@ -37,7 +37,7 @@ class Handshake final : private CmHandler {
    public:
     /// The peer has accepted, and waits for this side to get ready. Not on iWARP, whose devices do
     /// that themselves. False if the peer has given up. Throws Error.
-    virtual bool prepare(rdma_cm_id& id, const Greeting& reply) = 0;
+    virtual bool prepare(rdma_cm_id& id, const SetupData& reply) = 0;
     /// The owner may destroy the handshake in either of these.
     virtual void established(Bytes private_data) noexcept = 0;
     virtual void ended(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept = 0;
@@ -56,10 +56,12 @@ class Handshake final : private CmHandler {
   void accept(CmRequest& request, const Offer& offer) noexcept;
 
   /// Stops a connect that is still in the kernel, which would keep the queue pair alive.
-  void hang_up() noexcept { dialler_.reset(); }
+  void stop_connect_call() noexcept { connect_thread_.reset(); }
   /// Whether destroying it now would wait for the peer.
-  bool is_stuck() const noexcept { return dialled_ && state_ == State::connecting; }
-  void give_up_to(AbandonedConnect& connect) noexcept;
+  bool destroy_would_block() const noexcept {
+    return called_connect_ && state_ == State::connecting;
+  }
+  void abandon_to(AbandonedConnect& connect) noexcept;
   std::uint16_t local_port() const noexcept;
 
  private:
@@ -79,10 +81,10 @@ class Handshake final : private CmHandler {
   State state_ = State::idle;
   Service service_ = Service::reliable;
   std::uint8_t resolutions_ = 0;
-  bool dialled_ = false;
+  bool called_connect_ = false;
   rdma_conn_param parameters_{};
   Payload payload_;
-  std::unique_ptr<Dialler> dialler_;
+  std::unique_ptr<ConnectThread> connect_thread_;
 };
 
 }  // namespace dapl::verbs

@@ -1,4 +1,4 @@
-#include "providers/verbs/connection_manager.hpp"
+#include "providers/verbs/rdma_cm/manager.hpp"
 
 #include <endian.h>
 
@@ -35,25 +35,25 @@ Owned<rdma_cm_id> ConnectionManager::create_id(CmHandler& handler) {
   return Owned<rdma_cm_id>(id);
 }
 
-void ConnectionManager::part(Owned<rdma_cm_id> id) noexcept {
+void ConnectionManager::disconnect(Owned<rdma_cm_id> id) noexcept {
   if (rdma_disconnect(id.get()) != 0) return;
   id->context = static_cast<CmHandler*>(this);
   try {
     rdma_cm_id* key = id.get();
-    parting_.emplace(key, std::move(id));
+    disconnecting_.emplace(key, std::move(id));
   } catch (const std::bad_alloc&) {
-    // The message has gone once, which nearly always is enough.
+    // The disconnect has been sent once and will not be repeated, which is nearly always enough.
   }
 }
 
 void ConnectionManager::release(std::uint16_t port) noexcept {
-  std::erase_if(parting_, [port](const auto& entry) {
+  std::erase_if(disconnecting_, [port](const auto& entry) {
     return be16toh(rdma_get_src_port(entry.first)) == port;
   });
 }
 
 void ConnectionManager::handle(const CmEvent& event) noexcept {
-  if (event.type != RDMA_CM_EVENT_ESTABLISHED) parting_.erase(event.id);
+  if (event.type != RDMA_CM_EVENT_ESTABLISHED) disconnecting_.erase(event.id);
 }
 
 void ConnectionManager::take_events() noexcept {
