@@ -23,11 +23,18 @@ struct Position {
   std::uint32_t response_offset = 0;
   // The next number on each untagged queue.
   std::uint32_t send_number = 1, request_number = 1, atomic_number = 1;
+  /// Counts the empty reads that were sent to confirm writes.
+  std::uint32_t confirmations = 0;
+  /// The size of all request frames so far, which the peer's window limits.
+  std::uint64_t request_bytes = 0;
+  /// Roughly how much has been written that no read follows yet; 0 only if no write has.
+  std::uint32_t unconfirmed_bytes = 0;
   /// A write's data has gone, and its immediate data has not.
   bool immediate_next = false;
   /// Requests and responses take turns, so that neither starves the other.
   bool response_next = false;
-  bool empty_send_due = false, empty_write_due = false;
+  /// One bit for each kind of empty message that is still to be sent.
+  std::uint8_t due = 0;
 };
 
 class Batch {

@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 
 constexpr auto sweep_interval = 100ms;
 /// How long a peer may take nothing. After that the kernel goes on trying by itself.
-constexpr auto patience = 5s;
+constexpr auto patience = 60s;
 
 }  // namespace
 
@@ -20,7 +20,10 @@ Closer::Closer(Reactor& reactor) noexcept
       }) {}
 
 void Closer::close(Socket socket, BufferPool::Loan last_words) noexcept {
-  if (!last_words && socket.undelivered() == 0) {
+  // So few bytes are a closing notice or the end of a request that never completed. Neither has to
+  // be waited for, and a socket with nothing in flight has room for them.
+  if (socket.undelivered() == 0 && (!last_words || last_words->bytes().size() <= min_frame_size)) {
+    if (last_words) socket.write(last_words->bytes());
     // With the FIN sent first, the peer sees an orderly end even if a reset follows.
     socket.end_output();
     return;
@@ -34,6 +37,12 @@ void Closer::close(Socket socket, BufferPool::Loan last_words) noexcept {
     return;
   }
   if (!sweeper_.running()) sweeper_.start(sweep_interval);
+}
+
+std::size_t Closer::undelivered() const noexcept {
+  std::size_t total = 0;
+  for (const Closing& closing : closing_) total += closing.undelivered;
+  return total;
 }
 
 bool Closer::sweep() noexcept {

@@ -20,6 +20,8 @@ class Closer {
 
   /// Closes the sockets that are done; true if none is left.
   bool sweep() noexcept;
+  /// The bytes that were still unacknowledged at the last sweep.
+  std::size_t undelivered() const noexcept;
 
  private:
   struct Closing {

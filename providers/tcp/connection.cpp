@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdarg>
-#include <cstdio>
 #include <utility>
 
 #include "providers/soft/causality.hpp"
@@ -23,10 +21,9 @@ constexpr std::size_t max_deferred_bytes = std::size_t{48} * 1024;
 /// Enough for the end of one frame and the header of the next, with a small message between them.
 constexpr std::size_t bulk_lookahead = 256;
 
-/// How long what a departed peer sent waits for its next receive. Consumers sleep for a second
-/// before they post one, and wait for three to hear of a disconnect.
-constexpr auto last_call_grace = 1500ms;
-constexpr auto stall_probe_interval = 200ms;
+/// After a stall this long, input is moved to the backlog, so that a peer that wants to close need
+/// not wait for this end's consumer. With the backlog full, the peer is probed at this interval.
+constexpr auto stall_interval = 100ms;
 
 }  // namespace
 
@@ -36,20 +33,12 @@ Connection::Connection(Transport& transport, ConnectionHost& host,
       transport_(transport),
       host_(host),
       outbound_(host, transport.keys(), requester(), transport.buffers()),
-      inbound_(host, transport.keys(), requester(), outbound_),
+      inbound_(host, transport.keys(), requester(), outbound_, transport.buffers()),
       depths_{static_cast<std::uint16_t>(spec.reads_in),
               static_cast<std::uint16_t>(spec.reads_out)},
       watch_(transport.reactor(), [this](std::uint32_t events) { on_ready(events); }),
       handshake_timer_(transport.reactor(), [this] { on_handshake_timer(); }),
       stall_timer_(transport.reactor(), [this] { on_stall_timer(); }) {}
-
-Connection::~Connection() {
-  if (peer_present_) flush();
-  phase_ = Phase::ended;
-  transport_.cool(*this);
-  watch_.stop();
-  if (peer_present_) transport_.closer().close(std::move(socket_), outbound_.last_words());
-}
 
 // The first request after a poll goes at once. Any that follow it before the next poll are a burst,
 // and go together.
@@ -63,12 +52,23 @@ void Connection::post_request(const Work& work) noexcept {
 }
 
 void Connection::flush() noexcept {
+  write_output();
+  if (phase_ != Phase::open) return;
+  if (disconnect_ != Disconnect::none) [[unlikely]] {
+    end_output_if_done();
+  }
+  // What the output now waits for may be behind a message that has no receive.
+  const bool stalled = stall_ == Stall::fresh || stall_ == Stall::paused;
+  if (stalled && outbound_.awaits_peer() && !inbound_.backlog_full()) consume_input();
+}
+
+void Connection::write_output() noexcept {
   DeferredHook::unlink();
   deferred_bytes_ = 0;
   // After a Terminate has been decided on, the responses owed before it still go.
   const bool may_write =
       phase_ == Phase::open || (phase_ == Phase::ended && outbound_.terminated());
-  if (!may_write || write_error_ != 0) return;
+  if (!may_write || socket_error_ != 0 || disconnect_ == Disconnect::output_ended) return;
 
   Batch& batch = transport_.batch();
   bool more = false;
@@ -76,9 +76,9 @@ void Connection::flush() noexcept {
     soft::before_sending();
     const Transfer written = socket_.write(batch.vectors());
     if (written.error != 0 && !written.would_block()) [[unlikely]] {
-      write_error_ = written.error;
+      socket_error_ = written.error;
       // The socket itself is sound, so it would never report an end.
-      if (write_error_ != EPIPE && write_error_ != ECONNRESET) return end_of_input(write_error_);
+      if (socket_error_ != EPIPE && socket_error_ != ECONNRESET) return end_of_input(socket_error_);
       break;
     }
     transport_.watch_delivery(*this);
@@ -97,15 +97,15 @@ void Connection::on_ready(std::uint32_t events) noexcept {
   if ((events & ~EPOLLOUT) != 0) {
     if (stall_ != Stall::none) {
       on_ready_while_stalled(events);
-    } else if (receive() && phase_ == Phase::open && stall_ == Stall::none) {
+    } else if (receive() != 0 && phase_ == Phase::open && stall_ == Stall::none) {
       transport_.heat(*this);
     }
   }
   if ((events & EPOLLOUT) != 0) flush();
 }
 
-bool Connection::receive() noexcept {
-  bool progress = false;
+std::size_t Connection::receive() noexcept {
+  std::size_t count = 0;
   bool more = true;
   for (int turn = 0; more && turn < reads_per_turn; ++turn) {
     if (stall_ != Stall::none || phase_ == Phase::ended || !borrow_input()) break;
@@ -115,17 +115,17 @@ bool Connection::receive() noexcept {
       break;
     }
     soft::after_receiving();
-    progress = true;
+    count += std::max<std::size_t>(got.count, 1);
     if (got.count == 0) {
       end_of_input(got.error);
       break;
     }
     nudges_left_ = 0;
     written_in_round_ = 0;
-    if (phase_ == Phase::listening) phase_ = Phase::open;
+    if (phase_ == Phase::awaiting_first_frame) phase_ = Phase::open;
     consume_input();
   }
-  return progress;
+  return count;
 }
 
 bool Connection::borrow_input() noexcept {
@@ -141,7 +141,16 @@ Transfer Connection::read_some(bool& more) noexcept {
   soft::Cursor::Described direct;
   if (input_->empty()) direct = inbound_.destination(std::span(vectors).first(vectors.size() - 1));
   std::span<std::byte> room = input_->room();
-  if (inbound_.in_bulk()) room = room.first(bulk_lookahead);
+  if (inbound_.in_bulk()) {
+    room = room.first(bulk_lookahead);
+  } else if (const Bytes held = input_->bytes(); held.size() >= length_size) {
+    // A large frame that has to be taken whole, as for its CRC. Reading far past its end would
+    // leave much of the next one to be moved to the front of the buffer.
+    const std::size_t size = frame_size(held.data());
+    if (size > Buffer::capacity / 2 && size > held.size()) {
+      room = room.first(size - held.size() + bulk_lookahead);
+    }
+  }
 
   vectors[direct.vectors] = {room.data(), room.size()};
   const Transfer got = direct.vectors == 0
@@ -155,86 +164,73 @@ Transfer Connection::read_some(bool& more) noexcept {
 }
 
 void Connection::consume_input() noexcept {
-  Bytes rest = input_->bytes();
+  Bytes rest = input_ ? input_->bytes() : Bytes();
   Inbound::Stop stop = inbound_.consume(rest);
   if (stop == Inbound::Stop::ready) [[unlikely]] {
     handshake_timer_.stop();
     establish(Phase::open, {});
     stop = inbound_.consume(rest);
   }
-  input_->drop(input_->bytes().size() - rest.size());
-  if (rest.empty()) input_.reset();
+  if (rest.empty()) {
+    input_.reset();
+  } else {
+    input_->drop(input_->bytes().size() - rest.size());
+  }
 
   if (stop == Inbound::Stop::terminated) return end(Outcome::broken, {});
+  if (stop == Inbound::Stop::disconnect) {
+    write_output();
+    return end(Outcome::disconnected, "the peer disconnected");
+  }
   if (stop == Inbound::Stop::stalled) {
     if (stall_ == Stall::none) stall_ = Stall::fresh;
-    // Only the reactor can now tell of the peer's end.
+    // The socket is no longer read, so only the reactor can notice a hang-up.
     transport_.cool(*this);
   } else if (std::exchange(stall_, Stall::none) > Stall::fresh) {
     stall_timer_.stop();
+    stalled_since_ = never;
     update_watch();
   }
   // The input may have asked for a response, or have answered what a request was waiting for.
-  if (!wants_to_write_ && outbound_.pending()) flush();
+  if (!wants_to_write_ && outbound_.pending()) {
+    const bool may_delay = !inbound_.in_bulk() && outbound_.owes_only_confirmation();
+    if (!may_delay || !transport_.delay_response(*this)) flush();
+  } else if (disconnect_ != Disconnect::none) [[unlikely]] {
+    end_output_if_done();
+  }
 }
 
 void Connection::receive_available() noexcept {
-  if (stall_ == Stall::none || phase_ == Phase::ended) return;
-  if (stall_ != Stall::fresh) start_stall_timer();
+  if (!inbound_.needs_receive() || phase_ == Phase::ended) return;
+  stalled_since_ = never;
+  if (stall_ == Stall::orphaned) keep_orphans();
   consume_input();
-}
-
-void Connection::start_stall_timer() noexcept {
-  stall_timer_.start(stall_ == Stall::last_call ? last_call_grace : stall_probe_interval);
 }
 
 // Most stalls are over before anything else happens, so the watch is changed only now.
 void Connection::on_ready_while_stalled(std::uint32_t events) noexcept {
-  if (stall_ == Stall::last_call) return;
-  const bool peer_gone = (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
-  stall_ = peer_gone ? Stall::last_call : Stall::backed_up;
-  start_stall_timer();
+  if (stall_ == Stall::orphaned) return;
+  if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) {
+    return inbound_.backlog_full() ? keep_orphans() : read_ahead();
+  }
+  stall_ = Stall::paused;
+  stall_timer_.start(stall_interval);
   update_watch();
 }
 
-void Connection::on_stall_timer() noexcept {
-  if (stall_ == Stall::backed_up) {
-    // A dead peer's FIN may be stuck behind its data, but its kernel answers input with a reset.
-    start_stall_timer();
-    outbound_.send_empty(Ready::write);
-    return flush();
-  }
-  // The messages are lost, but a Terminate behind them says that the end was no orderly one.
-  inbound_.skim();
+void Connection::read_ahead() noexcept {
+  inbound_.read_ahead();
   consume_input();
 }
 
-bool Connection::check_delivery() noexcept {
-  if (socket_.undelivered() == 0) return false;
-  if (!socket_.unanswered_for(transport_.settings().peer_timeout)) return true;
-  end_of_input(ETIMEDOUT);
-  return false;
-}
-
-void Connection::end_of_input(int error) noexcept {
-  if (phase_ == Phase::awaiting_reply) return fail_connect(error);
-  if (outbound_.terminated()) return end(Outcome::broken, {});
-  // A failed write uses up the socket's error. EPIPE means that a FIN came before the reset.
-  if (error == 0) error = write_error_;
-  if (error == EFAULT) {
-    return end(Outcome::broken, "registered memory was unmapped or protected while in use");
-  }
-  peer_present_ = false;
-  if (phase_ == Phase::awaiting_ready) {
-    end(Outcome::broken, "the requester gave up before the accept");
-  } else if (error == 0 || error == EPIPE) {
-    end(Outcome::disconnected, "the peer closed the connection");
-  } else if (error == ETIMEDOUT) {
-    socket_.reset_on_close();
-    end(Outcome::broken, "the peer's host has not answered for DAPL_TCP_PEER_TIMEOUT seconds");
-  } else {
-    end_with_errno(Outcome::broken, error, "the TCP connection failed");
-  }
+void Connection::on_stall_timer() noexcept {
+  if (stall_ == Stall::orphaned) return drop_orphans();
+  if (!inbound_.backlog_full()) return read_ahead();
+  stall_timer_.start(stall_interval);
+  // A dead peer's FIN may be stuck behind its data, but its kernel answers input with a reset.
+  outbound_.send_empty(Ready::write);
+  flush();
+  check_blocked_response();
 }
 
 void Connection::set_polled(bool polled) noexcept {
@@ -242,34 +238,16 @@ void Connection::set_polled(bool polled) noexcept {
 }
 
 void Connection::update_watch() noexcept {
-  // A hang-up cannot be masked, so the last call goes unwatched.
-  if (phase_ == Phase::ended || stall_ == Stall::last_call) return watch_.stop();
+  // A hang-up cannot be masked, so the socket of a peer that has gone is not watched.
+  if (phase_ == Phase::ended || stall_ == Stall::orphaned) return watch_.stop();
   if (polled_ && !wants_to_write_) return watch_.stop();
-  std::uint32_t events = stall_ == Stall::backed_up ? EPOLLRDHUP : EPOLLIN;
+  std::uint32_t events = stall_ == Stall::paused ? EPOLLRDHUP : EPOLLIN;
   if (wants_to_write_) events |= EPOLLOUT;
   try {
     watch_.start(socket_.get(), events);
   } catch (const Error& failure) {
     end(Outcome::broken, failure.what());
   }
-}
-
-/// The host heeds only the first report, so `cause` may be empty if it has had one.
-void Connection::end(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept {
-  if (std::exchange(phase_, Phase::ended) == Phase::ended) return;
-  watch_.stop();
-  handshake_timer_.stop();
-  stall_timer_.stop();
-  host_.ended(outcome, cause, reject_data);
-}
-
-void Connection::end_with_errno(Outcome outcome, int error, const char* format, ...) noexcept {
-  std::array<char, 96> attempt{};
-  va_list arguments;
-  va_start(arguments, format);
-  std::vsnprintf(attempt.data(), attempt.size(), format, arguments);
-  va_end(arguments);
-  end(outcome, Error::from_errno(error, DAT_NO_SUBTYPE, "%s", attempt.data()).what());
 }
 
 }  // namespace dapl::tcp

@@ -1,10 +1,11 @@
 // One stream on one socket: when to read and write it, and how it ends. handshake.cpp has the
-// steps up to its establishment, and connection.cpp the rest.
+// steps up to its establishment, connection.cpp the transfer of data, and disconnect.cpp its end.
 #pragma once
 
 #include <boost/intrusive/list.hpp>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "providers/soft/transport.hpp"
@@ -20,10 +21,14 @@ template <class Tag>
 using ListHook =
     boost::intrusive::list_base_hook<boost::intrusive::tag<Tag>,
                                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+using StreamHook = ListHook<struct StreamTag>;
 using SendingHook = ListHook<struct SendingTag>;
 using DeferredHook = ListHook<struct DeferredTag>;
 
-class Connection final : public soft::Connection, public SendingHook, public DeferredHook {
+class Connection final : public soft::Connection,
+                         public StreamHook,
+                         public SendingHook,
+                         public DeferredHook {
  public:
   Connection(Transport& transport, ConnectionHost& host, const ConnectionSpec& spec) noexcept;
   Connection(const Connection&) = delete;
@@ -34,38 +39,60 @@ class Connection final : public soft::Connection, public SendingHook, public Def
   void accept(dapl::Request& request, Bytes private_data) override;
   void post_request(const Work& work) noexcept override;
   void receive_available() noexcept override;
+  void begin_disconnect() noexcept override;
+  bool finish_disconnect() noexcept override;
+  void deliver_arrived() noexcept override;
 
-  /// Reads a bounded amount of what has arrived; true if there was any.
-  bool receive() noexcept;
+  /// Reads a bounded amount of what has arrived; returns the bytes, or 1 for the stream's end.
+  std::size_t receive() noexcept;
   /// Writes a bounded amount of what can go, and leaves the rest to the reactor.
   void flush() noexcept;
 
   /// While set, receive() is called unasked, so the reactor need not watch for input.
   void set_polled(bool polled) noexcept;
 
-  /// Whether the peer's host still has to acknowledge something. If it has owed that for too long,
-  /// the connection ends instead.
-  bool check_delivery() noexcept;
+  /// The bytes that the peer's host has yet to acknowledge. If it has owed that for too long, the
+  /// connection ends and the result is 0.
+  std::size_t check_delivery() noexcept;
+  /// Tells the peer that the socket is about to close because the process is exiting normally.
+  void announce_exit() noexcept;
 
  private:
   enum class Phase : std::uint8_t {
-    requesting,      // the MPA request is not yet written
-    awaiting_reply,  // it is
-    awaiting_ready,  // the reply is written, and the ready-to-receive message is due
-    listening,       // established, but the initiator has to speak first
+    requesting,            // the MPA request is not yet written
+    awaiting_reply,        // it is
+    awaiting_ready,        // the reply is written, and the ready-to-receive message is due
+    awaiting_first_frame,  // established, but MPA lets only the initiator send until then
     open,
     ended,
   };
 
+  /// Why the socket is not being read: a message has no receive.
   enum class Stall : std::uint8_t {
     none,
-    fresh,      // a message has no receive
-    backed_up,  // and more input is behind it, so the socket is no longer watched for that
-    last_call,  // and the peer has gone
+    fresh,     // nothing else has happened since
+    paused,    // more input has arrived, so the socket is watched only for a hang-up
+    orphaned,  // the peer has gone, so the socket is not watched at all
+  };
+
+  /// How far this end's graceful disconnect has got.
+  enum class Disconnect : std::uint8_t {
+    none,
+    finishing,     // every request has completed, and the peer has to close
+    output_ended,  // a peer that takes no notices has been sent a FIN instead
+  };
+
+  /// The socket's state when it was first seen to retransmit without getting anywhere.
+  struct Retransmission {
+    Deadline since;
+    std::uint64_t bytes_acknowledged;
+    std::uint32_t packets_received;
   };
 
   // handshake.cpp
+  void open_socket();
   void write_request() noexcept;
+  bool wants_crc() const noexcept;
   void read_reply() noexcept;
   void take_reply(const Greeting& reply, std::size_t size) noexcept;
   void fail_connect(int error) noexcept;
@@ -77,14 +104,22 @@ class Connection final : public soft::Connection, public SendingHook, public Def
   // connection.cpp
   void on_ready(std::uint32_t events) noexcept;
   void on_ready_while_stalled(std::uint32_t events) noexcept;
-  void start_stall_timer() noexcept;
+  void read_ahead() noexcept;
+  void write_output() noexcept;
   void on_stall_timer() noexcept;
   bool borrow_input() noexcept;
   /// `more` says whether the socket may hold more than was read.
   Transfer read_some(bool& more) noexcept;
   void consume_input() noexcept;
-  void end_of_input(int error) noexcept;
   void update_watch() noexcept;
+
+  // disconnect.cpp
+  void end_output_if_done() noexcept;
+  void end_of_input(int error) noexcept;
+  void keep_orphans() noexcept;
+  void drop_orphans() noexcept;
+  void check_blocked_response() noexcept;
+  void end_for_silence() noexcept;
   void end(Outcome outcome, std::string_view cause, Bytes reject_data = {}) noexcept;
   [[gnu::format(printf, 4, 5)]] void end_with_errno(Outcome outcome, int error, const char* format,
                                                     ...) noexcept;
@@ -100,8 +135,13 @@ class Connection final : public soft::Connection, public SendingHook, public Def
   /// False if there is no stream to close in good order, or no longer a peer to see it.
   bool peer_present_ = false;
   std::uint8_t nudges_left_ = 0;
-  /// Why writing failed. What has arrived is still delivered before that is reported.
-  int write_error_ = 0;
+  bool on_this_host_ = false;
+  Disconnect disconnect_ = Disconnect::none;
+  /// Why the socket failed. What has arrived is still delivered before that is reported.
+  int socket_error_ = 0;
+  /// When the current wait for a receive began to count towards a time-out, or `never`.
+  Deadline stalled_since_ = never;
+  std::optional<Retransmission> retransmission_;
 
   /// The transport's round in which this connection last wrote a request.
   std::uint64_t written_in_round_ = 0;

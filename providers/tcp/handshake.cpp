@@ -1,4 +1,8 @@
 // A connection from connect or accept up to its establishment.
+#include <net/if.h>
+
+#include <array>
+#include <cstdio>
 #include <utility>
 
 #include "providers/tcp/connection.hpp"
@@ -9,10 +13,6 @@ namespace dapl::tcp {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// Without peer-to-peer set-up the initiator must send first, but DAT consumers do not know that,
-/// and often the acceptor does. Soft-iWARP only needs the time to digest the reply.
-constexpr auto first_word_wait = 500ms;
 
 /// Soft-iWARP overlooks frames that come the instant its reply has gone, until more come.
 constexpr std::uint8_t nudges = 3;
@@ -32,6 +32,24 @@ Outcome outcome_of(int error) noexcept {
   }
 }
 
+/// If the interfaces cannot be listed, the peer counts as remote, which is the safe choice.
+bool is_on_this_host(const Address& peer, const Address& own) noexcept try {
+  return peer.same_host(own) || peer.is_local();
+} catch (const std::exception&) {
+  return false;
+}
+
+/// The scope of a link-local address is an interface index, which means something only on the host
+/// that the address came from. The link that is meant is the one that this IA is on.
+Address in_own_scope(Address peer, const Address& own, const std::string& interface) noexcept {
+  auto* const v6 = reinterpret_cast<sockaddr_in6*>(peer.get());
+  if (peer.family() != AF_INET6 || !IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr)) return peer;
+  std::uint32_t scope = reinterpret_cast<const sockaddr_in6*>(own.get())->sin6_scope_id;
+  if (scope == 0) scope = if_nametoindex(interface.c_str());
+  if (scope != 0) v6->sin6_scope_id = scope;
+  return peer;
+}
+
 }  // namespace
 
 void Connection::connect(const ConnectSpec& spec) {
@@ -42,7 +60,19 @@ void Connection::connect(const ConnectSpec& spec) {
                 "%s cannot be reached from %s; open an IA with an address of the same family",
                 peer_.text().c_str(), own.text().c_str());
   }
-  unwritten_request_ = make_request(depths_, transport_.settings().crc, spec.private_data).encode();
+  peer_ = in_own_scope(peer_, own, transport_.device());
+  on_this_host_ = is_on_this_host(peer_, own);
+  unwritten_request_ = make_request(depths_, wants_crc(), spec.private_data).encode();
+  open_socket();
+}
+
+// TCP's checksum misses errors such as two swapped words, but within one host there is no wire.
+bool Connection::wants_crc() const noexcept {
+  return transport_.settings().crc.value_or(!on_this_host_);
+}
+
+void Connection::open_socket() {
+  const Address& own = transport_.address();
   Socket socket = Socket::open(own);
   if (!socket) throw Error::from_errno(errno, DAT_RESOURCE_TEP, "cannot open a socket");
 
@@ -107,7 +137,7 @@ void Connection::take_reply(const Greeting& reply, std::size_t size) noexcept {
     if (data) return end(Outcome::peer_rejected, "the peer rejected the request", *data);
     return end(Outcome::refused, "the peer's provider turned the request down");
   }
-  const auto terms = initiator_terms(reply, depths_, transport_.settings().crc);
+  const auto terms = initiator_terms(reply, depths_, wants_crc());
   if (!terms) {
     return end(Outcome::broken, "the peer insists on MPA markers or a ready-to-receive read");
   }
@@ -125,7 +155,19 @@ void Connection::take_reply(const Greeting& reply, std::size_t size) noexcept {
 }
 
 void Connection::fail_connect(int error) noexcept {
-  if (error == EINVAL && transport_.address().is_loopback()) {
+  const Address& own = transport_.address();
+  if (error == ECONNREFUSED && own.is_loopback() && on_this_host_ && !peer_.same_host(own)) {
+    // A host's own name resolves to another of its addresses, such as 127.0.1.1 on Debian, while
+    // the listeners of a loopback IA are only on the IA's address.
+    watch_.stop();
+    peer_ = own.with_port(peer_.port());
+    try {
+      return open_socket();
+    } catch (const std::exception& failure) {
+      return end(Outcome::broken, failure.what());
+    }
+  }
+  if (error == EINVAL && own.is_loopback()) {
     return end(Outcome::unreachable,
                "a loopback IA reaches only this host; open tcp-IFACE for an interface instead");
   }
@@ -134,8 +176,8 @@ void Connection::fail_connect(int error) noexcept {
 
 void Connection::accept(dapl::Request& request, Bytes private_data) {
   auto& caller = static_cast<Request&>(request);
-  const Settings& settings = transport_.settings();
-  const Greeting reply = make_acceptance(caller.greeting(), depths_, settings.crc, private_data);
+  on_this_host_ = is_on_this_host(caller.peer(), transport_.address());
+  const Greeting reply = make_acceptance(caller.greeting(), depths_, wants_crc(), private_data);
   const std::vector<std::byte> bytes = reply.encode();
   watch_.start(caller.socket().get(), EPOLLIN);
   socket_ = std::move(caller.socket());
@@ -153,16 +195,16 @@ void Connection::accept(dapl::Request& request, Bytes private_data) {
   watch_peers_host();
   start_stream(terms, terms.ready);
   if (terms.ready == Ready::none) {
-    handshake_timer_.start(first_word_wait);
-    establish(Phase::listening, {});
+    establish(Phase::awaiting_first_frame, {});
   } else {
-    handshake_timer_.start(settings.handshake_timeout);
+    handshake_timer_.start(transport_.settings().handshake_timeout);
     phase_ = Phase::awaiting_ready;
   }
 }
 
 void Connection::start_stream(const Terms& terms, Ready awaited) noexcept {
   peer_present_ = true;
+  transport_.add_stream(*this);
   outbound_.start(terms, transport_.settings().frame_payload);
   inbound_.start(terms.crc, awaited);
 }
@@ -170,7 +212,7 @@ void Connection::start_stream(const Terms& terms, Ready awaited) noexcept {
 // From the greeting on, since a connect may wait for its answer without a time-out.
 void Connection::watch_peers_host() noexcept {
   // Within one host no link can fail, and the kernel reports a death itself.
-  if (peer_.is_loopback() || peer_.same_host(transport_.address())) return;
+  if (on_this_host_) return;
   socket_.keep_alive(transport_.settings().peer_timeout);
   transport_.watch_delivery(*this);
 }
@@ -185,10 +227,11 @@ void Connection::on_handshake_timer() noexcept {
     // It may be this process that was slow.
     receive();
     if (phase_ != Phase::awaiting_ready) return;
-    end(Outcome::timed_out, "the requester did not confirm within DAPL_TCP_HANDSHAKE_MS");
-  } else if (phase_ == Phase::listening) {
-    phase_ = Phase::open;
-    flush();
+    std::array<char, 96> cause{};
+    std::snprintf(cause.data(), cause.size(),
+                  "the requester did not confirm within %lld ms (DAPL_TCP_HANDSHAKE_MS)",
+                  static_cast<long long>(transport_.settings().handshake_timeout.count()));
+    end(Outcome::timed_out, cause.data());
   } else if (nudges_left_ != 0) {
     outbound_.send_empty(Ready::write);
     flush();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <utility>
 
 #include "providers/soft/matching.hpp"
 
@@ -15,7 +16,11 @@ constexpr std::string_view too_deep =
 
 bool carries_data(Opcode opcode) noexcept { return is_tagged(opcode) || is_send(opcode); }
 
-/// For a message that RDMAP itself reads.
+bool ends_message_for_receive(const Header& frame) noexcept {
+  return frame.last && !is_tagged(frame.opcode) && queue_of(frame.opcode) == Queue::send;
+}
+
+/// For a message whose payload RDMAP itself defines.
 bool has_proper_size(const Header& frame) noexcept {
   switch (frame.opcode) {
     case Opcode::read_request: return frame.payload == ReadRequest::size;
@@ -39,12 +44,14 @@ std::uint64_t apply(const AtomicRequest& request, std::byte* word) noexcept {
 
 Inbound::Stop Inbound::consume(Bytes& input) noexcept {
   if (outbound_.terminated()) return Stop::terminated;
-  if (in_frame_) {
-    if (const Step stop = aim()) return *stop;
+  if (needs_receive_) [[unlikely]] {
+    if (const Step stop = take_backlog()) return *stop;
+    needs_receive_ = !backlog_.empty();
   }
-  for (;;) {
-    if (const Step stop = in_frame_ ? continue_frame(input) : begin_frame(input)) return *stop;
-  }
+  Step stop = in_frame_ ? aim() : std::nullopt;
+  while (!stop) stop = in_frame_ ? continue_frame(input) : begin_frame(input);
+  reading_ahead_ &= needs_receive_;
+  return *stop;
 }
 
 Inbound::Step Inbound::begin_frame(Bytes& input) noexcept {
@@ -59,13 +66,30 @@ Inbound::Step Inbound::begin_frame(Bytes& input) noexcept {
   }
   if (input.size() < min_frame_size) return Stop::hungry;
   if (const auto cause = decode(input.data(), frame_)) return malformed(*cause);
-  const std::size_t lead = header_size(frame_.opcode);
 
-  if (carries_data(frame_.opcode) && awaited_ == Ready::none && !skimming_) [[likely]] {
+  if (outbound_.peer_kind() == PeerKind::unknown && awaited_ == Ready::none) [[unlikely]] {
+    if (notice_in(frame_) != Notice::window) outbound_.peer_is_not_dapple();
+  }
+  if (needs_receive_ || discarding_) [[unlikely]] {
+    if (is_request()) return hold_request(input, size);
+    if (!whole) return Stop::hungry;
+  }
+  const Step stop = take_frame(input, size);
+  return stop == Stop::stalled ? hold_request(input, size) : stop;
+}
+
+/// Starts on `frame_`, which is at the front of `input` and `size` bytes long.
+Inbound::Step Inbound::take_frame(Bytes& input, std::size_t size) noexcept {
+  const std::size_t lead = header_size(frame_.opcode);
+  if (carries_data(frame_.opcode) && awaited_ == Ready::none && !notice()) [[likely]] {
     done_ = 0;
     if (const Step stop = check_order()) return stop;
     if (const Step stop = aim()) return stop;
-    if (message_offset() == 0) bulk_ = !crc_ && frame_.payload >= bulk_size;
+    // An empty write or response often comes between two large messages, and says nothing of them.
+    if (message_offset() == 0 && (frame_.payload != 0 || is_send(frame_.opcode))) {
+      bulk_ = !crc_ && frame_.payload >= bulk_size;
+    }
+    if (frame_.opcode != Opcode::read_response) free_window(size);
     input = input.subspan(lead);
     in_frame_ = true;
     return std::nullopt;
@@ -74,11 +98,92 @@ Inbound::Step Inbound::begin_frame(Bytes& input) noexcept {
   if (!carries_data(frame_.opcode) && !(frame_.last && has_proper_size(frame_))) {
     return malformed(Cause::unspecified);
   }
-  bulk_ = false;
-  if (!whole) return Stop::hungry;
+  if (input.size() < size) return Stop::hungry;
   const Step stop = take_message(input.subspan(lead, frame_.payload));
-  if (stop != Stop::stalled) input = input.subspan(size);
+  if (stop == Stop::stalled) return stop;
+  if (!stop && is_request()) free_window(size);
+  input = input.subspan(size);
   return stop;
+}
+
+std::optional<Notice> Inbound::notice() const noexcept {
+  const std::optional<Notice> found = notice_in(frame_);
+  return found && outbound_.peer_kind() != PeerKind::other ? found : std::nullopt;
+}
+
+/// Whether `frame_` must keep its place behind a message that has no receive.
+bool Inbound::is_request() const noexcept {
+  if (const auto found = notice()) return found == Notice::disconnect;
+  return frame_.opcode != Opcode::read_response && frame_.opcode != Opcode::atomic_response &&
+         frame_.opcode != Opcode::terminate;
+}
+
+void Inbound::free_window(std::size_t size) noexcept {
+  taken_bytes_ += size;
+  if (taken_bytes_ - announced_bytes_ < window_size / 4) [[likely]] {
+    return;
+  }
+  announced_bytes_ = taken_bytes_;
+  outbound_.grant(taken_bytes_ + window_size);
+}
+
+/// For a request that cannot be carried out now: drops it, sets it aside or leaves it.
+Inbound::Step Inbound::hold_request(Bytes& input, std::size_t size) noexcept {
+  if (!disconnecting_) {
+    needs_receive_ = true;
+    // Most receives come in a moment, and the message then goes into place without a copy.
+    if (backlog_.full() || !(reading_ahead_ || outbound_.awaits_peer())) return Stop::stalled;
+  }
+  bulk_ = false;
+  if (input.size() < size) return Stop::hungry;
+  const Bytes frame = input.first(size);
+  input = input.subspan(size);
+  if (disconnecting_) return discard_request(size);
+  if (!backlog_.push(frame)) {
+    outbound_.terminate({Cause::local_catastrophe},
+                        "there is no memory left for messages that wait for a receive");
+    return Stop::terminated;
+  }
+  if (ends_message_for_receive(frame_)) ++backlog_messages_;
+  return std::nullopt;
+}
+
+Inbound::Step Inbound::take_backlog() noexcept {
+  while (!backlog_.empty()) {
+    Bytes frame = backlog_.front();
+    const std::size_t size = frame.size();
+    decode(frame.data(), frame_);
+    Step stop = discarding_ ? Stop::stalled : take_frame(frame, size);
+    if (in_frame_) stop = continue_frame(frame);
+    if (stop == Stop::stalled) {
+      if (!disconnecting_) break;
+      stop = discard_request(size);
+    }
+    if (stop) return stop;
+    if (ends_message_for_receive(frame_)) --backlog_messages_;
+    backlog_.pop();
+  }
+  return std::nullopt;
+}
+
+Inbound::Step Inbound::discard_request(std::size_t size) noexcept {
+  if (!std::exchange(discarding_, true)) outbound_.notify(Notice::discarding);
+  free_window(size);
+  if (peer_discarding_ || notice() == Notice::disconnect) return Stop::disconnect;
+  return std::nullopt;
+}
+
+Inbound::Step Inbound::take_notice(Notice notice) noexcept {
+  switch (notice) {
+    case Notice::window: outbound_.set_window(frame_.offset); break;
+    case Notice::closing: peer_closing_ = true; break;
+    case Notice::disconnect: return Stop::disconnect;
+    case Notice::discarding:
+      // If both ends drop requests, each could wait for ever for a response that will not come.
+      peer_discarding_ = true;
+      if (discarding_) return Stop::disconnect;
+  }
+  return std::nullopt;
 }
 
 /// The tail of a frame is held back until all of the frame has come, and is then stored in order.
@@ -139,8 +244,13 @@ Inbound::Step Inbound::aim_at_receive() noexcept {
 }
 
 Inbound::Step Inbound::aim_at_read() noexcept {
-  const Work* read = outbound_.awaited();
-  if (read == nullptr) return malformed(Cause::unexpected_opcode);
+  answered_ = outbound_.match_response();
+  if (answered_ == Outbound::Answered::nothing) return malformed(Cause::unexpected_opcode);
+  if (answered_ == Outbound::Answered::confirmation) {
+    if (frame_.payload != 0 || !frame_.last) return malformed(Cause::unspecified);
+    return std::nullopt;
+  }
+  const Work* read = &host_.requests().front();
   const std::uint64_t end = std::uint64_t{response_offset_} + frame_.payload;
   if (read->operation != Operation::read || frame_.key != read_sink_key ||
       frame_.offset != response_offset_ || end > read->length ||
@@ -167,7 +277,7 @@ Inbound::Step Inbound::end_data_frame() noexcept {
   if (frame_.opcode == Opcode::write) {
     last_write_length_ = length;
   } else if (frame_.opcode == Opcode::read_response) {
-    outbound_.complete_awaited();
+    outbound_.complete_response(answered_);
   } else {
     Arrival arrival{.length = length, .solicited = solicits(frame_.opcode)};
     if (invalidates(frame_.opcode)) [[unlikely]] {
@@ -189,7 +299,8 @@ Inbound::Step Inbound::take_message(Bytes payload) noexcept {
     outbound_.peer_terminated(Terminate::decode(payload));
     return Stop::terminated;
   }
-  if (skimming_) return std::nullopt;
+  if (const auto found = notice(); found && awaited_ == Ready::none) return take_notice(*found);
+  if (frame_.opcode != Opcode::read_request) bulk_ = false;
   if (const Step stop = check_order()) return stop;
 
   Step stop;
@@ -224,7 +335,9 @@ Inbound::Step Inbound::take_ready(const std::byte* payload) noexcept {
 }
 
 Inbound::Step Inbound::take_read_request(const ReadRequest& request) noexcept {
-  if (!outbound_.can_respond()) return refuse(Cause::no_buffer, too_deep, request);
+  if (!outbound_.can_respond(request.length == 0))
+    return refuse(Cause::no_buffer, too_deep, request);
+  if (request.length != 0) bulk_ = false;
   const auto grant = keys_.check(peer_, request.source_key, request.source_offset, request.length,
                                  soft::Access::read);
   if (!grant) return refuse(cause_of(grant.denial, false), soft::describe(grant.denial), request);
@@ -235,7 +348,7 @@ Inbound::Step Inbound::take_read_request(const ReadRequest& request) noexcept {
 Inbound::Step Inbound::take_atomic_request(const std::byte* payload) noexcept {
   const auto request = AtomicRequest::decode(payload);
   if (!request) return malformed(Cause::unexpected_opcode);
-  if (!outbound_.can_respond()) return refuse(Cause::no_buffer, too_deep);
+  if (!outbound_.can_respond(false)) return refuse(Cause::no_buffer, too_deep);
   const auto grant = keys_.check(peer_, request->key, request->offset, sizeof(std::uint64_t),
                                  soft::Access::atomic);
   if (!grant) return refuse(cause_of(grant.denial, false), soft::describe(grant.denial));
@@ -246,14 +359,15 @@ Inbound::Step Inbound::take_atomic_request(const std::byte* payload) noexcept {
 }
 
 Inbound::Step Inbound::take_atomic_response(const AtomicResponse& response) noexcept {
-  const Work* atomic = outbound_.awaited();
-  if (atomic == nullptr) return malformed(Cause::unexpected_opcode);
+  const Outbound::Answered answered = outbound_.match_response();
+  if (answered != Outbound::Answered::oldest_request) return malformed(Cause::unexpected_opcode);
+  const Work* atomic = &host_.requests().front();
   if (atomic->operation == Operation::read || response.id != outbound_.awaited_number()) {
     return bad_response();
   }
   if (!keys_.still_registered(*atomic)) return lost_read_sink();
   soft::place(*atomic, std::as_bytes(std::span(&response.original, 1)));
-  outbound_.complete_awaited();
+  outbound_.complete_response(answered);
   return std::nullopt;
 }
 

@@ -1,5 +1,8 @@
 // The receiving half of a stream: checks the peer's frames and carries them out. It knows nothing
 // of sockets, and trusts nothing that it is given.
+//
+// Requests are carried out in order, so all of them wait behind a message that has no receive.
+// Responses do not: to reach them, the waiting requests are moved to a backlog.
 #pragma once
 
 #include <sys/uio.h>
@@ -10,6 +13,7 @@
 
 #include "providers/soft/keys.hpp"
 #include "providers/soft/placement.hpp"
+#include "providers/tcp/backlog.hpp"
 #include "providers/tcp/outbound.hpp"
 
 namespace dapl::tcp {
@@ -19,13 +23,15 @@ class Inbound {
   /// Why consume() stopped.
   enum class Stop : std::uint8_t {
     hungry,      // it needs more bytes than are left
-    stalled,     // a message has no receive
+    stalled,     // a request has to wait for a receive, and has been left in the input
+    disconnect,  // the peer has disconnected, and none of its requests is left to carry out
     ready,       // the ready-to-receive message has come; call again for what follows
     terminated,  // the host has been told that the connection is broken
   };
 
-  Inbound(ConnectionHost& host, soft::Keys& keys, soft::Requester peer, Outbound& outbound) noexcept
-      : host_(host), keys_(keys), peer_(peer), outbound_(outbound) {}
+  Inbound(ConnectionHost& host, soft::Keys& keys, soft::Requester peer, Outbound& outbound,
+          BufferPool& buffers) noexcept
+      : host_(host), keys_(keys), peer_(peer), outbound_(outbound), backlog_(buffers) {}
 
   /// The first frame must be the message `awaited`, unless that is Ready::none.
   void start(bool crc, Ready awaited) noexcept {
@@ -45,15 +51,31 @@ class Inbound {
 
   /// Whether the latest message is big enough that copying the next would cost more than the
   /// system call that avoids it.
-  bool in_bulk() const noexcept { return bulk_; }
+  bool in_bulk() const noexcept { return bulk_ && backlog_.empty(); }
 
-  /// From now on passes over everything but a Terminate. Call it only while stalled.
-  void skim() noexcept { skimming_ = true; }
+  /// Whether the last consume() left a message waiting for a receive.
+  bool needs_receive() const noexcept { return needs_receive_; }
+  /// Until no message waits any more, moves requests to the backlog rather than stall. That also
+  /// happens unasked while the sending half awaits something from the peer.
+  void read_ahead() noexcept { reading_ahead_ = true; }
+  bool backlog_full() const noexcept { return backlog_.full(); }
+  /// The whole messages in the backlog that each need a receive.
+  std::uint32_t backlog_messages() const noexcept { return backlog_messages_; }
+
+  /// From now on, drops the first message that finds no receive and every request after it.
+  void begin_disconnect() noexcept { disconnecting_ = true; }
+  /// Whether the peer has sent a Notice::closing.
+  bool peer_closing() const noexcept { return peer_closing_; }
 
  private:
   // Each of these returns nothing if the stream can go on.
   using Step = std::optional<Stop>;
   Step begin_frame(Bytes& input) noexcept;
+  Step take_frame(Bytes& input, std::size_t size) noexcept;
+  Step hold_request(Bytes& input, std::size_t size) noexcept;
+  Step take_backlog() noexcept;
+  Step discard_request(std::size_t size) noexcept;
+  Step take_notice(Notice notice) noexcept;
   Step continue_frame(Bytes& input) noexcept;
   Step check_order() noexcept;
   Step aim() noexcept;
@@ -73,6 +95,9 @@ class Inbound {
   Stop bad_response() noexcept;
   Stop lost_read_sink() noexcept;
 
+  std::optional<Notice> notice() const noexcept;
+  bool is_request() const noexcept;
+  void free_window(std::size_t size) noexcept;
   std::uint32_t& message_offset() noexcept;
   std::uint32_t& next_number(Queue queue) noexcept {
     return next_numbers_[static_cast<std::size_t>(queue)];
@@ -84,7 +109,12 @@ class Inbound {
   Outbound& outbound_;
 
   bool crc_ = false;
-  bool skimming_ = false;
+  bool needs_receive_ = false;
+  bool reading_ahead_ = false;
+  bool disconnecting_ = false;
+  /// Every request from now on is dropped, at this end and at the peer's.
+  bool discarding_ = false, peer_discarding_ = false;
+  bool peer_closing_ = false;
   bool bulk_ = false;
   Ready awaited_ = Ready::none;
 
@@ -95,6 +125,14 @@ class Inbound {
   /// Where the rest goes. The consumer can free that memory, so aim() again in every call.
   soft::Cursor target_;
   Segment write_target_{};
+  /// What `frame_` answers, if it is a read response.
+  Outbound::Answered answered_ = Outbound::Answered::nothing;
+
+  /// While it is not empty, frames are taken only whole, so `in_frame_` is false between calls.
+  Backlog backlog_;
+  std::uint32_t backlog_messages_ = 0;
+  /// The size of the request frames carried out or dropped, now and at the last window notice.
+  std::uint64_t taken_bytes_ = 0, announced_bytes_ = 0;
 
   std::array<std::uint32_t, 4> next_numbers_{1, 1, 1, 1};
   // How much of each kind of message came in earlier frames.

@@ -68,7 +68,9 @@ class RequestReader final : public soft::Acceptor::Pending {
  private:
   void report(const Greeting& greeting) {
     // A requester that states no depths may still want to read.
-    const Depths depths = greeting.enhanced ? greeting.enhanced->depths : Depths{1, 1};
+    Depths depths = greeting.enhanced ? greeting.enhanced->depths : Depths{1, 1};
+    if (depths.in == Depths::unstated) depths.in = 1;
+    if (depths.out == Depths::unstated) depths.out = 1;
     host_.request_arrived(
         std::make_unique<Request>(std::move(socket_), peer_, local_port_, greeting),
         {.address = peer_,

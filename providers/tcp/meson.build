@@ -1,18 +1,21 @@
+isal = dependency('libisal')
+
 # The protocol, which needs no socket, is a library of its own for the tests and the fuzzer.
-tcp_protocol_sources = files('crc32c.cpp', 'inbound.cpp', 'mpa.cpp', 'outbound.cpp', 'wire.cpp')
+tcp_protocol_sources = files('completion.cpp', 'inbound.cpp', 'mpa.cpp', 'outbound.cpp', 'wire.cpp')
 tcp_protocol_lib = static_library(
   'dapl-iwarp',
   tcp_protocol_sources,
-  dependencies: soft_dep,
+  dependencies: [soft_dep, isal],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )
-tcp_protocol_dep = declare_dependency(link_with: tcp_protocol_lib, dependencies: soft_dep)
+tcp_protocol_dep = declare_dependency(link_with: tcp_protocol_lib, dependencies: [soft_dep, isal])
 
 tcp_plugin = shared_library(
   'dapl-tcp',
   'closer.cpp',
   'connection.cpp',
+  'disconnect.cpp',
   'handshake.cpp',
   'listener.cpp',
   'settings.cpp',

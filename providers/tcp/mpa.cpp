@@ -51,10 +51,19 @@ Ready preferred_ready(const Greeting& greeting) noexcept {
   return greeting.enhanced->ready_by_read ? Ready::read : Ready::write;
 }
 
-/// A peer that does not state its depths is taken to match ours.
-Depths limited_by(const Greeting& peer, Depths own) noexcept {
-  if (peer.enhanced) own.out = std::min(own.out, peer.enhanced->depths.in);
-  return own;
+/// Even an endpoint with no read depth sends and answers the empty reads that confirm writes.
+Depths on_the_wire(Depths own) noexcept {
+  return {std::max<std::uint16_t>(own.in, 1), std::max<std::uint16_t>(own.out, 1)};
+}
+
+/// `peer_in` is the most reads that the peer takes at once.
+Terms terms_of(const Greeting& acceptance, Depths own, std::uint16_t peer_in) noexcept {
+  const Ready ready = preferred_ready(acceptance);
+  return {.crc = acceptance.crc,
+          .depths = {own.in, std::min(own.out, peer_in)},
+          .ready = ready,
+          .wire_reads_out = std::min(on_the_wire(own).out, peer_in),
+          .may_be_dapple = ready == Ready::send && peer_in != 0};
 }
 
 }  // namespace
@@ -105,7 +114,7 @@ ParsedGreeting parse_greeting(Greeting::Kind kind, Bytes input) noexcept {
 
 Greeting make_request(Depths own, bool crc, Bytes private_data) noexcept {
   return {.crc = crc,
-          .enhanced = {{.depths = own,
+          .enhanced = {{.depths = on_the_wire(own),
                         .peer_to_peer = true,
                         .ready_by_send = true,
                         .ready_by_write = true}},
@@ -120,26 +129,30 @@ Greeting make_acceptance(const Greeting& request, Depths own, bool crc,
                  .private_data = private_data};
   if (request.enhanced) {
     const Ready ready = preferred_ready(request);
-    reply.enhanced = {.depths = limited_by(request, own),
+    const Depths asked = request.enhanced->depths;
+    Depths depths = on_the_wire(own);
+    depths.out = asked.in == Depths::unstated ? asked.in : std::min(depths.out, asked.in);
+    if (asked.out == Depths::unstated) depths.in = asked.out;
+    reply.enhanced = {.depths = depths,
                       .peer_to_peer = ready != Ready::none,
                       .ready_by_send = ready == Ready::send,
                       .ready_by_write = ready == Ready::write,
                       .ready_by_read = ready == Ready::read};
-    // The empty read needs a place, even at an endpoint that takes no other.
-    if (ready == Ready::read && own.in == 0) reply.enhanced->depths.in = 1;
   }
   return reply;
 }
 
+// A peer that does not state its depths is taken to match ours.
 Terms responder_terms(const Greeting& acceptance, Depths own) noexcept {
-  if (acceptance.enhanced) own.out = acceptance.enhanced->depths.out;
-  return {.crc = acceptance.crc, .depths = own, .ready = preferred_ready(acceptance)};
+  return terms_of(acceptance, own, acceptance.enhanced ? acceptance.enhanced->depths.out : own.out);
 }
 
 std::optional<Terms> initiator_terms(const Greeting& acceptance, Depths own, bool crc) noexcept {
-  const Ready ready = preferred_ready(acceptance);
-  if (acceptance.markers || ready == Ready::read) return std::nullopt;
-  return Terms{.crc = crc || acceptance.crc, .depths = limited_by(acceptance, own), .ready = ready};
+  Terms terms =
+      terms_of(acceptance, own, acceptance.enhanced ? acceptance.enhanced->depths.in : own.out);
+  if (acceptance.markers || terms.ready == Ready::read) return std::nullopt;
+  terms.crc |= crc;
+  return terms;
 }
 
 std::vector<std::byte> encode_rejection(const Greeting& request, std::optional<Bytes> data) {

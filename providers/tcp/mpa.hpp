@@ -15,6 +15,9 @@ enum class Ready : std::uint8_t { none, send, write, read };
 
 /// Reads and atomics at once: IRD and ORD.
 struct Depths {
+  /// Stands for a depth that is left to the consumers to agree on (RFC 6581, section 9.1).
+  static constexpr std::uint16_t unstated = 0x3fff;
+
   std::uint16_t in = 0, out = 0;
 
   bool operator==(const Depths&) const = default;
@@ -60,8 +63,13 @@ ParsedGreeting parse_greeting(Greeting::Kind kind, Bytes input) noexcept;
 /// What both ends keep to.
 struct Terms {
   bool crc = false;
+  /// For the consumer's reads and atomics.
   Depths depths;
   Ready ready = Ready::none;
+  /// The agreed ORD, which also covers the empty reads that confirm writes.
+  std::uint16_t wire_reads_out = 0;
+  /// Whether set-up went as it does between two Dapple ends, so that notices are worth sending.
+  bool may_be_dapple = false;
 };
 
 Greeting make_request(Depths own, bool crc, Bytes private_data) noexcept;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstdio>
 #include <new>
+#include <utility>
 
 namespace dapl::tcp {
 namespace {
@@ -12,9 +12,17 @@ namespace {
 constexpr std::string_view out_of_memory = "there is no memory left for the connection's output";
 constexpr std::uint64_t all_bits = ~std::uint64_t{0};
 
-bool uses_receive(const Work& work) noexcept {
-  return work.operation == Operation::send || work.operation == Operation::send_invalidate ||
-         work.operation == Operation::write_immediate;
+/// A long run of writes is confirmed this often, so that the first complete while the rest go.
+constexpr std::uint32_t confirmation_interval = 256 * 1024;
+
+// The bits of Position::due.
+constexpr std::uint8_t empty_send_due = 1, empty_write_due = 2;
+constexpr std::uint8_t due_bit(Notice notice) noexcept {
+  return 4U << (static_cast<std::uint32_t>(notice) - static_cast<std::uint32_t>(Notice::window));
+}
+
+bool take_due(Position& at, std::uint8_t bit) noexcept {
+  return (std::exchange(at.due, at.due & ~bit) & bit) != 0;
 }
 
 Opcode send_opcode(const Work& work) noexcept {
@@ -36,19 +44,28 @@ AtomicRequest atomic_request(const Work& work, std::uint32_t id) noexcept {
           .compare_mask = all_bits};
 }
 
-void add_immediate(Batch& batch, Position& at, const Work& work) noexcept {
-  batch.add_staged({.opcode = work.solicited() ? Opcode::immediate_solicited : Opcode::immediate,
-                    .payload = immediate_size,
-                    .number = at.send_number++},
-                   [&](std::byte* to) { store(to, std::uint64_t{work.immediate} << 32); });
-  at.immediate_next = false;
-  ++at.request;
+/// Adds a request whose payload RDMAP itself defines; `encode(std::byte*)` writes that.
+template <class Encode>
+void add_rdmap_request(Batch& batch, Position& at, const Header& header, Encode&& encode) noexcept {
+  batch.add_staged(header, std::forward<Encode>(encode));
+  at.request_bytes += frame_size(header);
 }
 
-Status status_for(Cause cause, const Work& work) noexcept {
-  if (is_protection_fault(cause)) return DAT_DTO_ERR_REMOTE_ACCESS;
-  if (cause == Cause::no_buffer && uses_receive(work)) return DAT_DTO_ERR_RECEIVER_NOT_READY;
-  return DAT_DTO_ERR_REMOTE_RESPONDER;
+void add_read_request(Batch& batch, Position& at, const ReadRequest& request) noexcept {
+  add_rdmap_request(
+      batch, at,
+      {.opcode = Opcode::read_request, .payload = ReadRequest::size, .number = at.request_number++},
+      [&](std::byte* to) { request.encode(to); });
+}
+
+void add_immediate(Batch& batch, Position& at, const Work& work) noexcept {
+  add_rdmap_request(batch, at,
+                    {.opcode = work.solicited() ? Opcode::immediate_solicited : Opcode::immediate,
+                     .payload = immediate_size,
+                     .number = at.send_number++},
+                    [&](std::byte* to) { store(to, std::uint64_t{work.immediate} << 32); });
+  at.immediate_next = false;
+  ++at.request;
 }
 
 }  // namespace
@@ -66,12 +83,44 @@ Cause cause_of(soft::Denial denial, bool tagged) noexcept {
 void Outbound::start(const Terms& terms, std::uint32_t payload_limit) noexcept {
   crc_ = terms.crc;
   depths_ = terms.depths;
+  wire_reads_out_ = terms.wire_reads_out;
   payload_limit_ = payload_limit;
   framed_.request = written_ = host_.requests().head();
+  if (!terms.may_be_dapple) return;
+  peer_kind_ = PeerKind::unknown;
+  window_ = window_size;
+  notify(Notice::window);
 }
 
 void Outbound::send_empty(Ready kind) noexcept {
-  (kind == Ready::send ? framed_.empty_send_due : framed_.empty_write_due) = true;
+  framed_.due |= kind == Ready::send ? empty_send_due : empty_write_due;
+  if (kind == Ready::send) ++first_send_number_;
+}
+
+void Outbound::notify(Notice notice) noexcept {
+  if (peer_kind_ != PeerKind::other) framed_.due |= due_bit(notice);
+}
+
+void Outbound::grant(std::uint64_t limit) noexcept {
+  granted_ = limit;
+  notify(Notice::window);
+}
+
+void Outbound::peer_is_not_dapple() noexcept {
+  peer_kind_ = PeerKind::other;
+  window_ = UINT64_MAX;
+  framed_.due &= empty_send_due | empty_write_due;
+}
+
+void Outbound::set_window(std::uint64_t limit) noexcept {
+  peer_kind_ = PeerKind::dapple;
+  window_ = std::max(window_, limit);
+}
+
+bool Outbound::owes_only_confirmation() const noexcept {
+  if (responses_queued_ - framed_.response != 1 || has_own_output()) return false;
+  const Response& response = responses_[framed_.response & response_mask_];
+  return !response.atomic && response.read.length == 0;
 }
 
 bool Outbound::fill(Batch& batch) noexcept {
@@ -85,38 +134,71 @@ bool Outbound::fill(Batch& batch) noexcept {
   return batch.size() != 0;
 }
 
-// Messages are never interleaved: Soft-iWARP cannot take that.
+// Only a Dapple peer gets frames in the middle of another message: Soft-iWARP cannot take them.
 bool Outbound::add_frame(Batch& batch, Position& at) noexcept {
-  if (at.request_offset != 0 || at.immediate_next) return add_request(batch, at);
+  const bool in_request = at.request_offset != 0 || at.immediate_next;
+  const bool interleaves = peer_kind_ == PeerKind::dapple;
+  if (at.due != 0) [[unlikely]] {
+    const bool between_messages = !in_request && at.response_offset == 0;
+    if ((between_messages || interleaves) && add_empty_message(batch, at)) return true;
+  }
+  const bool owes_response = at.response != responses_queued_;
+  if (in_request) {
+    return add_request(batch, at) || (interleaves && owes_response && add_response(batch, at));
+  }
   if (at.response_offset != 0) return add_response(batch, at);
-  if (std::exchange(at.empty_send_due, false)) [[unlikely]] {
-    batch.add({.opcode = Opcode::send, .number = at.send_number++}, {});
-    return true;
-  }
-  if (std::exchange(at.empty_write_due, false)) [[unlikely]] {
-    // Some cards refuse key 0 even here, where no key is checked.
-    batch.add({.opcode = Opcode::write, .key = 1}, {});
-    return true;
-  }
-  if (at.response == responses_queued_) return add_request(batch, at);
+  if (!owes_response) return add_request(batch, at);
   at.response_next = !at.response_next;
   return (!at.response_next && add_request(batch, at)) || add_response(batch, at);
 }
 
+bool Outbound::add_empty_message(Batch& batch, Position& at) noexcept {
+  const auto add = [&batch](const Header& header) {
+    batch.add(header, {});
+    return true;
+  };
+  if (take_due(at, empty_send_due))
+    return add({.opcode = Opcode::send, .number = at.send_number++});
+  if (take_due(at, empty_write_due)) return add({.opcode = Opcode::write, .key = unchecked_key});
+  if (take_due(at, due_bit(Notice::window))) return add(header_of(Notice::window, granted_));
+  if (take_due(at, due_bit(Notice::closing))) return add(header_of(Notice::closing));
+
+  // The peer may close on reading either of the other two, so what it is owed goes first.
+  if (at.response != responses_queued_) return false;
+  if (peer_kind_ == PeerKind::unknown) return add_peer_kind_probe(batch, at);
+  for (const Notice notice : {Notice::discarding, Notice::disconnect}) {
+    if (take_due(at, due_bit(notice))) return add(header_of(notice));
+  }
+  return false;
+}
+
 bool Outbound::add_request(Batch& batch, Position& at) noexcept {
   const WorkQueue& requests = host_.requests();
-  if (at.request == requests.tail() || terminated_) return false;
+  if (terminated_) return false;
+  if (at.request == requests.tail())
+    return at.unconfirmed_bytes != 0 && add_confirmation(batch, at);
   const Work& work = requests[at.request];
   if (at.immediate_next) [[unlikely]] {
     add_immediate(batch, at, work);
     return true;
   }
+
+  const bool may_confirm = at.unconfirmed_bytes != 0 && at.request_offset == 0;
+  if (may_confirm && (uses_receive(work) || at.unconfirmed_bytes >= confirmation_interval)) {
+    if (add_confirmation(batch, at)) return true;
+    // Behind a message that has no receive, a confirmation would wait too, and with it the writes.
+    // That cannot happen at a device, which refuses such a message.
+    if (uses_receive(work) && peer_kind_ != PeerKind::other) return false;
+  }
+
   if (const Verdict verdict = judge(at, work); verdict != Verdict::go) [[unlikely]] {
+    if (may_confirm) return add_confirmation(batch, at);
+    if (verdict == Verdict::wait_for_peer_kind) return add_peer_kind_probe(batch, at);
     if (verdict != Verdict::wait && at.request == requests.head()) fail_oldest(verdict);
     return false;
   }
   if (fetches(work.operation)) {
-    add_question(batch, at, work);
+    add_read_or_atomic(batch, at, work);
   } else {
     add_data(batch, at, work);
   }
@@ -125,11 +207,17 @@ bool Outbound::add_request(Batch& batch, Position& at) noexcept {
 
 Outbound::Verdict Outbound::judge(const Position& at, const Work& work) const noexcept {
   if (!keys_.still_registered(work)) return Verdict::unregistered;
-  const std::uint32_t in_flight = at.request_number - awaited_number();
-  if (fetches(work.operation) && in_flight >= depths_.out) {
+  if (peer_kind_ == PeerKind::unknown && at.request_offset == 0) [[unlikely]] {
+    // Only to a Dapple peer can a message pause at the end of the window, so it must fit whole.
+    const std::uint64_t most_bytes = 2 * std::uint64_t{work.length} + max_frame_size;
+    if (at.request_bytes + most_bytes > window_) return Verdict::wait_for_peer_kind;
+  }
+  if (at.request_bytes >= window_) return Verdict::wait;
+  const std::uint32_t in_flight = consumer_reads_in_flight(at);
+  if (fetches(work.operation) && (in_flight >= depths_.out || peer_depth_used_up(at))) {
     return depths_.out == 0 ? Verdict::no_depth : Verdict::wait;
   }
-  // A message that has begun holds up the responses too, so it must never wait for the peer.
+  // A message that has begun may hold up our responses, so it must not wait for the peer's.
   if (in_flight == 0 || at.request_offset != 0) return Verdict::go;
   if (work.fenced() || work.operation == Operation::send_invalidate) return Verdict::wait;
   // A read must not see a later write. The responder could ensure that only by copying the whole
@@ -140,14 +228,19 @@ Outbound::Verdict Outbound::judge(const Position& at, const Work& work) const no
                                                                              : Verdict::go;
 }
 
-void Outbound::fail_oldest(Verdict verdict) noexcept {
-  const bool unregistered = verdict == Verdict::unregistered;
-  terminate({Cause::local_catastrophe},
-            unregistered ? "the LMR of a posted request was freed before its data had gone"
-                         : "a read or atomic was posted, but max_rdma_read_out here or "
-                           "max_rdma_read_in at the peer is 0");
-  host_.complete_request(unregistered ? DAT_DTO_ERR_LOCAL_PROTECTION
-                                      : DAT_DTO_ERR_REMOTE_RESPONDER);
+bool Outbound::add_confirmation(Batch& batch, Position& at) noexcept {
+  if (at.confirmations - confirmations_answered_ == max_confirmations || peer_depth_used_up(at)) {
+    return false;
+  }
+  confirmation_ends_[at.confirmations++ % max_confirmations] = at.request;
+  at.unconfirmed_bytes = 0;
+  add_read_request(batch, at, {.sink_key = read_sink_key, .source_key = unchecked_key});
+  return true;
+}
+
+// Makes a silent peer send a frame. A Dapple peer's window notice comes ahead of any response.
+bool Outbound::add_peer_kind_probe(Batch& batch, Position& at) noexcept {
+  return reads_in_flight(at) == 0 && add_confirmation(batch, at);
 }
 
 /// The last frame holds the whole tail of its message, which the peer stores in one go.
@@ -161,7 +254,9 @@ void Outbound::add_data(Batch& batch, Position& at, const Work& work) const noex
   Header header{.payload = next_payload(left), .offset = at.request_offset};
   header.last = header.payload == left;
   if (is_write(work.operation)) {
-    header.key = work.remote_key;
+    // The key of an empty write is never checked, and must not be mistaken for a notice.
+    header.key =
+        work.length == 0 && is_notice_key(work.remote_key) ? unchecked_key : work.remote_key;
     header.offset += work.remote_address;
   } else {
     header.opcode = send_opcode(work);
@@ -171,32 +266,38 @@ void Outbound::add_data(Batch& batch, Position& at, const Work& work) const noex
   soft::Cursor source(work.segments());
   source.skip(at.request_offset);
   batch.add(header, source);
+  at.request_bytes += frame_size(header);
 
   at.request_offset = header.last ? 0 : at.request_offset + header.payload;
   if (!header.last) return;
-  if (!is_write(work.operation)) ++at.send_number;
+  if (!is_write(work.operation)) {
+    ++at.send_number;
+  } else if (wire_reads_out_ != 0) {
+    at.unconfirmed_bytes = static_cast<std::uint32_t>(std::min<std::uint64_t>(
+        std::uint64_t{at.unconfirmed_bytes} + work.length + 1, confirmation_interval));
+  }
   at.immediate_next = work.operation == Operation::write_immediate;
   if (!at.immediate_next) ++at.request;
 }
 
-void Outbound::add_question(Batch& batch, Position& at, const Work& work) noexcept {
-  const std::uint32_t number = at.request_number++;
-  ++at.request;
-  if (number == awaited_number()) {
+void Outbound::add_read_or_atomic(Batch& batch, Position& at, const Work& work) noexcept {
+  if (consumer_reads_in_flight(at) == 0) {
     reading_from_ = all_bits;
     reading_to_ = 0;
   }
+  ++at.request;
+  at.unconfirmed_bytes = 0;
   if (is_atomic(work.operation)) {
-    batch.add_staged(
+    const std::uint32_t number = at.request_number++;
+    return add_rdmap_request(
+        batch, at,
         {.opcode = Opcode::atomic_request, .payload = AtomicRequest::size, .number = number},
         [&](std::byte* to) { atomic_request(work, number).encode(to); });
-    return;
   }
   reading_from_ = std::min(reading_from_, work.remote_address);
   reading_to_ = std::max(reading_to_, work.remote_address + work.length);
-  const ReadRequest request{read_sink_key, 0, work.length, work.remote_key, work.remote_address};
-  batch.add_staged({.opcode = Opcode::read_request, .payload = ReadRequest::size, .number = number},
-                   [&](std::byte* to) { request.encode(to); });
+  add_read_request(batch, at,
+                   {read_sink_key, 0, work.length, work.remote_key, work.remote_address});
 }
 
 bool Outbound::add_response(Batch& batch, Position& at) noexcept {
@@ -254,7 +355,7 @@ void Outbound::commit(const Batch& batch, std::size_t count) noexcept {
       // The stream stops in mid-frame, so nothing at all can follow.
       host_.ended(Outcome::broken, out_of_memory);
       terminated_ = true;
-      farewell_.reset();
+      own_terminate_.reset();
       responses_queued_ = framed_.response;
       framed_ = {.request = framed_.request, .response = framed_.response};
       return;
@@ -265,22 +366,15 @@ void Outbound::commit(const Batch& batch, std::size_t count) noexcept {
   complete_written();
 }
 
-void Outbound::complete_written() noexcept {
-  const WorkQueue& requests = host_.requests();
-  while (!terminated_ && requests.head() != written_ && !fetches(requests.front().operation)) {
-    host_.complete_request(DAT_DTO_SUCCESS);
-  }
-}
-
-void Outbound::complete_awaited() noexcept {
-  ++answered_;
-  host_.complete_request(DAT_DTO_SUCCESS);
-  complete_written();
+bool Outbound::can_respond(bool empty_read) const noexcept {
+  if (depths_.in == 0 && !empty_read) return false;
+  const std::uint32_t extra = peer_kind_ == PeerKind::dapple ? max_confirmations : 0;
+  return responses_queued_ - framed_.response < std::max(depths_.in + extra, 1U);
 }
 
 void Outbound::respond(const Response& response) noexcept {
   if (!responses_) [[unlikely]] {
-    const std::uint32_t slots = std::bit_ceil<std::uint32_t>(depths_.in);
+    const std::uint32_t slots = std::bit_ceil(depths_.in + max_confirmations);
     responses_.reset(new (std::nothrow) Response[slots]);
     if (!responses_) return terminate({Cause::local_catastrophe}, out_of_memory);
     response_mask_ = slots - 1;
@@ -288,72 +382,25 @@ void Outbound::respond(const Response& response) noexcept {
   responses_[responses_queued_++ & response_mask_] = response;
 }
 
-void Outbound::terminate(const Terminate& message, std::string_view cause) noexcept {
-  if (std::exchange(terminated_, true)) return;
-  farewell_ = message;
-  host_.ended(Outcome::broken, cause);
-}
+BufferPool::Loan Outbound::final_output() noexcept {
+  BufferPool::Loan output = std::move(remainder_);
+  if (!own_terminate_ && (terminated_ || peer_kind_ == PeerKind::other)) return output;
+  if (!output) output = buffers_.borrow();
+  if (!output) return output;
 
-void Outbound::peer_terminated(const Terminate& message) noexcept {
-  terminated_ = true;
-  std::array<char, 160> cause{};
-  std::snprintf(cause.data(), cause.size(), "the peer ended the connection over %s (code %#06x)",
-                describe(message.cause), static_cast<unsigned>(message.cause));
-  host_.ended(Outcome::broken, cause.data());
-
-  const auto culprit = find_culprit(message);
-  if (!culprit) return;
-  const WorkQueue& requests = host_.requests();
-  while (requests.head() != *culprit) host_.complete_request(DAT_DTO_ERR_FLUSHED);
-  host_.complete_request(status_for(message.cause, requests.front()));
-}
-
-/// A send or write completes once it is written, so the one at fault may well be gone.
-std::optional<Sequence> Outbound::find_culprit(const Terminate& message) const noexcept {
-  const WorkQueue& requests = host_.requests();
-  if (!message.culprit) {
-    // Of the requests that are still here, the peer has surely seen only this one.
-    const bool plausible = awaited() != nullptr && message.cause != Cause::local_catastrophe;
-    return plausible ? std::optional(requests.head()) : std::nullopt;
-  }
-  const Header& frame = *message.culprit;
-  const auto on_queue = [&frame](Queue queue, std::uint32_t number) {
-    return !is_tagged(frame.opcode) && queue_of(frame.opcode) == queue && frame.number == number;
-  };
-
-  std::uint32_t request_number = awaited_number();
-  std::uint32_t send_number = framed_.send_number;
-  for (Sequence at = requests.head(); at != framed_.request; ++at) {
-    if (uses_receive(requests[at])) --send_number;
-  }
-  const bool one_begun = framed_.request_offset != 0 || framed_.immediate_next;
-  for (Sequence at = requests.head(); at != framed_.request + (one_begun ? 1 : 0); ++at) {
-    const Work& work = requests[at];
-    if (fetches(work.operation) && on_queue(Queue::request, request_number++)) return at;
-    if (uses_receive(work) && on_queue(Queue::send, send_number++)) return at;
-    if (is_write(work.operation) && frame.opcode == Opcode::write && frame.key == work.remote_key &&
-        frame.offset - work.remote_address < work.length) {
-      return at;
-    }
-  }
-  return std::nullopt;
-}
-
-BufferPool::Loan Outbound::last_words() noexcept {
-  BufferPool::Loan words = std::move(remainder_);
-  if (!farewell_) return words;
-  if (!words) words = buffers_.borrow();
-  if (!words) return words;
-
-  // Every form of the message is a whole number of words, so there is no padding.
+  // Every form of either message is a whole number of words, so there is no padding.
   std::array<std::byte, untagged_header_size + Terminate::max_size + crc_size> storage{};
-  const auto payload =
-      static_cast<std::uint16_t>(farewell_->encode(&storage[untagged_header_size]));
-  encode({.opcode = Opcode::terminate, .payload = payload, .number = 1}, storage.data());
-  const auto frame = std::span(storage).first(frame_size(storage.data()));
+  Header header = header_of(Notice::closing);
+  if (own_terminate_) {
+    const std::size_t payload = own_terminate_->encode(&storage[untagged_header_size]);
+    header = {
+        .opcode = Opcode::terminate, .payload = static_cast<std::uint16_t>(payload), .number = 1};
+  }
+  encode(header, storage.data());
+  const auto frame = std::span(storage).first(frame_size(header));
   if (crc_) seal(frame);
-  words->append(frame);
-  return words;
+  output->append(frame);
+  return output;
 }
 
 }  // namespace dapl::tcp

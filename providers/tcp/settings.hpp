@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 
 #include "providers/tcp/wire.hpp"
 
@@ -9,7 +10,8 @@ namespace dapl::tcp {
 
 /// What the environment can change, read when an IA opens. doc/tcp.md describes each.
 struct Settings {
-  bool crc = false;
+  /// Whether to ask for CRCs. If empty, they are asked of a peer on another host.
+  std::optional<bool> crc;
   std::uint32_t frame_payload = max_payload;
   std::chrono::milliseconds handshake_timeout{10'000};
   std::chrono::seconds peer_timeout{15};

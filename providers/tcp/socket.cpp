@@ -1,8 +1,8 @@
 #include "providers/tcp/socket.hpp"
 
 #include <linux/sockios.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
@@ -15,6 +15,8 @@ namespace {
 constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 /// TCP_RTO_MAX_MS, from Linux 6.15; older kernels refuse it.
 constexpr int longest_retry_option = 44;
+/// TCP_CLOSE. libc's header has the name, but cannot be combined with the kernel's fuller tcp_info.
+constexpr int closed_state = 7;
 
 int error_of(long returned) noexcept { return returned == 0 ? 0 : errno; }
 
@@ -88,10 +90,15 @@ void Socket::reset_on_close() const noexcept {
   setsockopt(get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
+std::size_t Socket::unread() const noexcept {
+  int count = 0;
+  return ioctl(get(), SIOCINQ, &count) == 0 ? static_cast<std::size_t>(count) : 0;
+}
+
 std::size_t Socket::undelivered() const noexcept {
   int count = 0;
   if (ioctl(get(), SIOCOUTQ, &count) != 0 || count == 0) return 0;
-  return info_of(get()).tcpi_state == TCP_CLOSE ? 0 : static_cast<std::size_t>(count);
+  return info_of(get()).tcpi_state == closed_state ? 0 : static_cast<std::size_t>(count);
 }
 
 void Socket::keep_alive(std::chrono::seconds timeout) const noexcept {
@@ -105,15 +112,21 @@ void Socket::keep_alive(std::chrono::seconds timeout) const noexcept {
   set(SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
-bool Socket::unanswered_for(std::chrono::seconds timeout) const noexcept {
+void Socket::limit_back_off(std::chrono::seconds timeout) const noexcept {
+  const auto longest = std::chrono::milliseconds(timeout) / 5;
+  set(IPPROTO_TCP, longest_retry_option, std::max(1000, static_cast<int>(longest.count())));
+}
+
+Delivery Socket::delivery() const noexcept {
   const tcp_info info = info_of(get());
-  if (info.tcpi_backoff != 0) {
-    // Probes of a shut window would otherwise drift two minutes apart.
-    const auto longest = std::chrono::milliseconds(timeout) / 5;
-    set(IPPROTO_TCP, longest_retry_option, std::max(1000, static_cast<int>(longest.count())));
-  }
-  const bool owes_answer = info.tcpi_retransmits != 0 || info.tcpi_probes >= 3;
-  return owes_answer && std::chrono::milliseconds(info.tcpi_last_ack_recv) >= timeout;
+  return {.silence = std::chrono::milliseconds(
+              std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv)),
+          .answer_overdue = info.tcpi_retransmits != 0 || info.tcpi_probes >= 3,
+          .retransmitting = info.tcpi_retransmits != 0 && info.tcpi_snd_wnd != 0,
+          .backing_off = info.tcpi_backoff != 0,
+          .bytes_acknowledged = info.tcpi_bytes_acked,
+          .packets_received = info.tcpi_segs_in,
+          .path_mtu = info.tcpi_pmtu};
 }
 
 // Each step of the set-up is answered by the next, which can carry the acknowledgement.

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "dapl/provider/address.hpp"
@@ -23,6 +24,22 @@ struct Transfer {
   int error = 0;
 
   bool would_block() const noexcept { return error == EAGAIN || error == EINTR; }
+};
+
+/// What the kernel knows of the delivery of a socket's output.
+struct Delivery {
+  /// Since the peer's host last sent data or acknowledged any.
+  std::chrono::milliseconds silence{};
+  /// Whether a retransmission or several window probes are unanswered. A peer that merely keeps
+  /// its window shut answers the probes.
+  bool answer_overdue = false;
+  /// Whether data is being retransmitted although the peer's window is open.
+  bool retransmitting = false;
+  bool backing_off = false;
+  std::uint64_t bytes_acknowledged = 0;
+  /// Counts every packet from the peer, keep-alive probes included.
+  std::uint32_t packets_received = 0;
+  std::uint32_t path_mtu = 0;
 };
 
 class Socket {
@@ -70,14 +87,17 @@ class Socket {
   /// Makes closing send a reset and leave nothing behind.
   void reset_on_close() const noexcept;
 
+  /// Bytes that have arrived and not been read.
+  std::size_t unread() const noexcept;
   /// Bytes that the peer's kernel has yet to acknowledge; 0 once it never will.
   std::size_t undelivered() const noexcept;
 
   /// Has the kernel fail the socket if it is idle and the peer's host is silent for so long.
   void keep_alive(std::chrono::seconds timeout) const noexcept;
-  /// Whether the peer's host has been silent for so long although it owes an answer. Unlike
-  /// TCP_USER_TIMEOUT, this does not count a peer that merely keeps its window shut.
-  bool unanswered_for(std::chrono::seconds timeout) const noexcept;
+  /// Keeps retransmissions and window probes frequent enough to notice a host's death within
+  /// `timeout`. They would otherwise drift two minutes apart.
+  void limit_back_off(std::chrono::seconds timeout) const noexcept;
+  Delivery delivery() const noexcept;
 
  private:
   explicit Socket(Descriptor descriptor) noexcept : descriptor_(std::move(descriptor)) {}

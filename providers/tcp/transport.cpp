@@ -1,7 +1,9 @@
 #include "providers/tcp/transport.hpp"
 
+#include <algorithm>
 #include <ctime>
 #include <iterator>
+#include <utility>
 
 #include "dapl/provider/plugin.hpp"
 #include "providers/tcp/listener.hpp"
@@ -16,6 +18,9 @@ constexpr int max_private_data = 244;
 /// once it has been busy for long enough to repay the two system calls.
 constexpr std::uint32_t streak_to_unwatch = 32;
 
+/// While closing or exiting, each sign that a peer is taking data earns it this much more time.
+constexpr std::chrono::seconds linger_extension{5};
+
 }  // namespace
 
 Transport::Transport(TransportHost& host, const Instance& instance)
@@ -25,7 +30,7 @@ Transport::Transport(TransportHost& host, const Instance& instance)
       address_(instance.name.empty() ? Address::loopback() : Address::of_this_host(instance.name)),
       closer_(host.reactor()),
       delivery_timer_(host.reactor(), [this] {
-        if (!check_deliveries()) delivery_timer_.start(delivery_check_interval);
+        if (check_deliveries() != 0) delivery_timer_.start(delivery_check_interval);
       }) {}
 
 Capabilities Transport::capabilities() const {
@@ -47,13 +52,19 @@ std::unique_ptr<dapl::Connection> Transport::create_connection(ConnectionHost& h
 
 bool Transport::poll() noexcept {
   ++round_;
-  if (deferred_.empty()) return poll_hot();
-  while (!deferred_.empty()) deferred_.front().flush();
+  if (deferred_.empty() && delayed_.empty()) return poll_hot();
+  if (round_ >= delayed_until_round_) flush_all(delayed_);
+  if (deferred_.empty()) poll_hot();
+  flush_all(deferred_);
   return true;
 }
 
+void Transport::flush_all(List<DeferredHook>& connections) noexcept {
+  while (!connections.empty()) connections.front().flush();
+}
+
 bool Transport::poll_hot() noexcept {
-  if (hot_ == nullptr || !hot_->receive()) return false;
+  if (hot_ == nullptr || hot_->receive() == 0) return false;
   if (hot_ != nullptr && !armed_ && ++streak_ == streak_to_unwatch) hot_->set_polled(true);
   return true;
 }
@@ -83,20 +94,31 @@ void Transport::set_armed(bool armed) noexcept {
   if (armed) end_streak();
 }
 
-bool Transport::check_deliveries() noexcept {
+std::size_t Transport::check_deliveries() noexcept {
+  std::size_t total = 0;
   for (auto at = sending_.begin(); at != sending_.end();) {
-    at = at->check_delivery() ? std::next(at) : sending_.erase(at);
+    const std::size_t undelivered = at->check_delivery();
+    total += undelivered;
+    at = undelivered != 0 ? std::next(at) : sending_.erase(at);
   }
-  return sending_.empty();
+  return total;
 }
 
 void Transport::linger(Deadline deadline) noexcept {
-  while (!deferred_.empty()) deferred_.front().flush();
-  // The kernel has no event for "all acknowledged".
-  while (!(closer_.sweep() && check_deliveries()) && Clock::now() < deadline) {
+  flush_all(deferred_);
+  flush_all(delayed_);
+  // The kernel has no event for "all acknowledged", so this polls.
+  for (std::size_t before = 0;;) {
+    const bool closed = closer_.sweep();
+    const std::size_t left = closer_.undelivered() + check_deliveries();
+    if (left < std::exchange(before, left)) {
+      deadline = std::max(deadline, Clock::now() + linger_extension);
+    }
+    if ((closed && left == 0) || Clock::now() >= deadline) break;
     const timespec pause{.tv_nsec = 500'000};
     syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &pause, nullptr);
   }
+  for (Connection& connection : streams_) connection.announce_exit();
 }
 
 }  // namespace dapl::tcp

@@ -1,11 +1,10 @@
 #include "providers/tcp/wire.hpp"
 
 #include <endian.h>
+#include <isa-l/crc.h>
 
 #include <algorithm>
 #include <array>
-
-#include "providers/tcp/crc32c.hpp"
 
 namespace dapl::tcp {
 namespace {
@@ -15,7 +14,9 @@ constexpr std::uint16_t quotes_length = 0x8000, quotes_ddp = 0x4000, quotes_rdma
 
 /// Alone of all fields, the CRC goes least significant byte first.
 std::uint32_t crc_field(Bytes frame) noexcept {
-  return htole32(crc32c(frame.first(frame.size() - crc_size)));
+  // ISA-L only reads the bytes, though its parameter is not const.
+  auto* const bytes = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(frame.data()));
+  return htole32(~crc32_iscsi(bytes, static_cast<int>(frame.size() - crc_size), ~0U));
 }
 
 }  // namespace

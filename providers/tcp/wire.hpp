@@ -155,6 +155,9 @@ inline std::size_t frame_size(const std::byte* frame) noexcept {
   const std::size_t content = length_size + load<std::uint16_t>(frame);
   return content + trailer_size(content);
 }
+constexpr std::size_t frame_size(const Header& header) noexcept {
+  return header_size(header.opcode) + header.payload + trailer_size(header.payload);
+}
 
 namespace control {
 inline constexpr unsigned tagged = 0x8000, last = 0x4000, opcode = 0x000f;

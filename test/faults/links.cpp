@@ -1,5 +1,6 @@
 // Promise 6 on tcp, between two network namespaces whose link fails.
 #include <cstdlib>
+#include <functional>
 
 #include "test/faults/nursery.hpp"
 #include "test/faults/setting.hpp"
@@ -55,6 +56,31 @@ class Link : public testing::Test {
     start_connect(endpoint, listener.address, {}, Duration(DAT_TIMEOUT_INFINITE));
     next_request(listener.evd);
     return endpoint;
+  }
+
+  /// Sends one large message once `fault` has been applied. Returns why the connection broke,
+  /// having checked that the time in that sentence is no longer than it really took.
+  std::string cause_after(const std::function<void()>& fault) {
+    const Endpoint endpoint = adapter_->endpoint();
+    const auto start = Clock::now();
+    {
+      const NetworkNamespace::Visit far(hosts_->far);
+      const Listener listener = far_adapter_.emplace(adapter_name).listen();
+      {
+        const NetworkNamespace::Visit near(hosts_->near);
+        start_connect(endpoint, listener.address);
+      }
+      accept(far_adapter_->endpoint(), listener);
+    }
+    await_established(endpoint);
+    fault();
+    endpoint.send(adapter_->buffer(8000));
+    next_event(endpoint.connect_evd, DAT_CONNECTION_EVENT_BROKEN);
+    std::string cause = last_failure();
+    const std::chrono::seconds stated(std::stoi(cause.substr(cause.find(" for ") + 5)));
+    EXPECT_GE(stated, std::chrono::seconds(std::stoi(peer_timeout_text()))) << cause;
+    EXPECT_LE(stated, Clock::now() - start + 500ms) << cause;
+    return cause;
   }
 
   void set_far_link(const char* state) const {
@@ -130,6 +156,26 @@ TEST_F(Link, StoppedPeerWithAFullWindowIsNotDead) {
   node_->extend(*idle, 5);
   node_->run_until([&] { return (idle->idle() && busy->idle()) || idle->end || busy->end; });
   EXPECT_EQ(node_->tally().failed, 0U);
+}
+
+TEST_F(Link, ASilentHostIsNamedAsTheCause) {
+  const std::string cause = cause_after([this] { drop_packets(100); });
+  EXPECT_NE(cause.find("has been silent"), std::string::npos) << cause;
+}
+
+/// With time for the peer's keep-alive probes to show that small packets get through.
+class NarrowLink : public Link {
+  [[nodiscard]] std::string peer_timeout_text() const override { return "4"; }
+};
+
+TEST_F(NarrowLink, LossOfOnlyLargePacketsPointsToTheMtu) {
+  const std::string cause = cause_after([this] {
+    hosts_->far.run({"nft",
+                     "add table ip loss;"
+                     "add chain ip loss input { type filter hook input priority 0; };"
+                     "add rule ip loss input meta length > 1000 drop"});
+  });
+  EXPECT_NE(cause.find("MTU of 1500"), std::string::npos) << cause;
 }
 
 /// With the usual time-out, since a run of losses can silence a link for seconds.

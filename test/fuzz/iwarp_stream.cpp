@@ -181,10 +181,14 @@ class Stream {
         memory_(keys_, zone_, peer_),
         consumer_(memory_),
         outbound_(consumer_, keys_, peer_, buffers()),
-        inbound_(consumer_, keys_, peer_, outbound_),
+        inbound_(consumer_, keys_, peer_, outbound_, buffers()),
         watch_for_leaks_(!input_has_secret) {
     const auto depth = static_cast<std::uint16_t>(options >> 4U & 3U);
-    const Terms terms{(options & 1U) != 0, {depth, 2}, static_cast<Ready>(options >> 1U & 3U)};
+    const Terms terms{.crc = (options & 1U) != 0,
+                      .depths = {depth, 2},
+                      .ready = static_cast<Ready>(options >> 1U & 3U),
+                      .wire_reads_out = 2,
+                      .may_be_dapple = (options & 8U) != 0};
     outbound_.start(terms, 128);
     inbound_.start(terms.crc, terms.ready);
   }
@@ -204,14 +208,15 @@ class Stream {
         case 5: write_out(amount); break;
         case 6: memory_.free(static_cast<Memory::Role>(amount % Memory::roles)); break;
         default:
-          if (stalled_ && amount == 0) inbound_.skim();
+          if (amount == 0) inbound_.begin_disconnect();
+          if (amount == 1) inbound_.read_ahead();
           deliver(in_flight_.size());
       }
       check_memory();
     }
     if (!consumer_.has_ended()) deliver(in_flight_.size());
     write_out(255);
-    if (const auto last_words = outbound_.last_words()) check_output(last_words->bytes());
+    if (const auto output = outbound_.final_output()) check_output(output->bytes());
     check_memory();
   }
 
@@ -248,7 +253,8 @@ class Stream {
     if (stop == Inbound::Stop::ready) stop = inbound_.consume(rest);
     check(stop != Inbound::Stop::terminated || consumer_.has_ended(), "the core hears of an end");
     check(stop != Inbound::Stop::hungry || rest.size() < max_frame_size, "left-overs are bounded");
-    stalled_ = stop == Inbound::Stop::stalled;
+    if (stop == Inbound::Stop::disconnect)
+      consumer_.ended(Outcome::disconnected, "by the peer", {});
     left_over_.assign(rest.begin(), rest.end());
   }
 
@@ -298,7 +304,6 @@ class Stream {
   Inbound inbound_;
   std::vector<std::byte> in_flight_, left_over_;
   bool watch_for_leaks_;
-  bool stalled_ = false;
 };
 
 /// The MPA request or reply that comes before the frames.

@@ -1,5 +1,6 @@
 tcp_test = executable(
   'tcp-test',
+  'flow_test.cpp',
   'mock_peer.cpp',
   'peer_test.cpp',
   'protocol_test.cpp',

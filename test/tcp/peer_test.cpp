@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstring>
 #include <functional>
 
 #include "test/tcp/mock_peer.hpp"
@@ -217,45 +218,19 @@ TEST_F(Peer, CompletedSendsSurviveAnAbruptEndWithUnreadInput) {
 TEST_F(Peer, MessagesSentBeforeACloseWaitForTheirReceives) {
   bystander.peer.send(send_frame(1) + send_frame(2));
   bystander.peer.close();
-  // On a stalled machine the grace may run out first, which is no fault.
-  const auto closed = std::chrono::steady_clock::now();
-  const auto early = support::event_within(bystander.endpoint.connect_evd, 100ms);
+  support::must_be_empty(bystander.endpoint.connect_evd, 100ms);
   bystander.endpoint.recv(spare);
   bystander.endpoint.recv(spare);
-  if (std::chrono::steady_clock::now() - closed > 1400ms) GTEST_SKIP() << "the machine stalled";
-  ASSERT_FALSE(early);
   next_success(bystander.endpoint.recv_evd);
   next_success(bystander.endpoint.recv_evd);
   next_event(bystander.endpoint.connect_evd, DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
-TEST_F(Peer, AStalledConnectionNoticesEveryKindOfEnd) {
-  MockedEndpoint closed(adapter);
-  closed.peer.send(send_frame());
-  const auto start = std::chrono::steady_clock::now();
-  closed.peer.close();
-
-  MockedEndpoint reset(adapter);
-  reset.peer.send(send_frame());
-  reset.peer.reset();
-
-  MockedEndpoint terminated(adapter);
-  terminated.peer.send(send_frame() + frame({.opcode = Opcode::terminate, .number = 1}, Octets(4)));
-  terminated.peer.close();
-
-  // This one's FIN is stuck behind more than the window takes.
-  MockedEndpoint choked(adapter);
-  for (std::uint32_t number = 1;; ++number) {
-    const Octets message = send_frame(number, Octets(60'000));
-    if (choked.peer.offer(message) != message.size()) break;
-  }
-  choked.peer.close();
-
-  next_event(closed.endpoint.connect_evd, DAT_CONNECTION_EVENT_DISCONNECTED);
-  EXPECT_GE(std::chrono::steady_clock::now() - start, 1500ms) << "the message did not wait";
-  next_event(reset.endpoint.connect_evd, DAT_CONNECTION_EVENT_BROKEN);
-  next_event(terminated.endpoint.connect_evd, DAT_CONNECTION_EVENT_BROKEN);
-  next_event(choked.endpoint.connect_evd, DAT_CONNECTION_EVENT_BROKEN);
+TEST_F(Peer, ATerminateBehindAMessageWithNoReceiveIsFound) {
+  bystander.peer.send(send_frame() + frame({.opcode = Opcode::terminate, .number = 1}, Octets(4)));
+  bystander.peer.close();
+  next_event(bystander.endpoint.connect_evd, DAT_CONNECTION_EVENT_BROKEN);
+  EXPECT_NE(std::strstr(support::last_failure(), "a failure of its own"), nullptr);
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <random>
 #include <string_view>
 
-#include "providers/tcp/crc32c.hpp"
 #include "providers/tcp/mpa.hpp"
 #include "test/tcp/stream_end.hpp"
 
@@ -59,15 +58,14 @@ void exchange(StreamEnd& one, StreamEnd& other) {
 TEST(Crc, MatchesTheVectorsOfRfc3720) {
   Octets rising(32);
   for (std::size_t at = 0; at < rising.size(); ++at) rising[at] = static_cast<std::byte>(at);
-  for (const auto crc : {crc32c, portable_crc32c}) {
-    EXPECT_EQ(crc(Octets(32)), 0x8a9136aaU);
-    EXPECT_EQ(crc(Octets(32, std::byte{0xff})), 0x62a8ab43U);
-    EXPECT_EQ(crc(rising), 0x46dd794eU);
-    EXPECT_EQ(crc(hex("313233343536373839")), 0xe3069283U);
-  }
-  Octets frame(36);
-  seal(frame);
-  EXPECT_EQ(Octets(frame.end() - 4, frame.end()), hex("aa36918a"));
+  const auto crc_field = [](Octets frame) {
+    frame.resize(frame.size() + crc_size);
+    seal(frame);
+    return Octets(frame.end() - crc_size, frame.end());
+  };
+  EXPECT_EQ(crc_field(Octets(32)), hex("aa36918a"));
+  EXPECT_EQ(crc_field(Octets(32, std::byte{0xff})), hex("43aba862"));
+  EXPECT_EQ(crc_field(rising), hex("4e79dd46"));
 }
 
 TEST(Mpa, OffersPeerToPeerWithSendOrWrite) {
@@ -82,9 +80,11 @@ TEST(Mpa, AnswersEachKindOfRequestInKind) {
   EXPECT_EQ(answer("00 01 0000", {4, 4}), reply_bytes("00 01 0001 cc"));
   EXPECT_EQ(answer("40 01 0000", {4, 4}), reply_bytes("40 01 0001 cc"));
   EXPECT_EQ(answer("10 02 0004 0002 0008", {4, 4}), reply_bytes("10 02 0005 0004 0002 cc"));
-  EXPECT_EQ(answer("10 02 0004 c008 c008", {0, 4}), reply_bytes("10 02 0005 c000 0004 cc"));
-  EXPECT_EQ(answer("10 02 0004 8008 c008", {0, 4}), reply_bytes("10 02 0005 8000 8004 cc"));
+  EXPECT_EQ(answer("10 02 0004 c008 c008", {0, 4}), reply_bytes("10 02 0005 c001 0004 cc"));
+  EXPECT_EQ(answer("10 02 0004 8008 c008", {0, 4}), reply_bytes("10 02 0005 8001 8004 cc"));
   EXPECT_EQ(answer("10 02 0004 8008 4008", {0, 4}), reply_bytes("10 02 0005 8001 4004 cc"));
+  EXPECT_EQ(answer("10 02 0004 3fff 0002", {4, 4}), reply_bytes("10 02 0005 0004 3fff cc"));
+  EXPECT_EQ(answer("10 02 0004 0002 3fff", {4, 4}), reply_bytes("10 02 0005 3fff 0002 cc"));
 }
 
 TEST(Mpa, MarksOnlyAConsumersRejection) {
@@ -127,14 +127,16 @@ TEST(Frames, AreLaidOutAsTheRfcsSay) {
   post(Operation::write_immediate, three).immediate = 0xcafef00d;
   EXPECT_EQ(end.write(),
             hex("0011 c140 11223344 5566778899aabb00 010203 00 00000000"
-                "001a 4148 00000000 00000000 00000003 00000000 cafef00d00000000 00000000"));
+                "001a 4148 00000000 00000000 00000003 00000000 cafef00d00000000 00000000"
+                "002e 4141 00000000 00000001 00000001 00000000"
+                "00000100 0000000000000000 00000000 00000001 0000000000000000 00000000"));
   post(Operation::compare_swap, word).atomic = {.add_or_compare = 7, .swap = 9};
-  EXPECT_EQ(end.write(), hex("0046 414a 00000000 00000001 00000001 00000000"
-                             "00000002 00000001 11223344 5566778899aabb00"
+  EXPECT_EQ(end.write(), hex("0046 414a 00000000 00000001 00000002 00000000"
+                             "00000002 00000002 11223344 5566778899aabb00"
                              "0000000000000009 ffffffffffffffff"
                              "0000000000000007 ffffffffffffffff 00000000"));
   post(Operation::read, three);
-  EXPECT_EQ(end.write(), hex("002e 4141 00000000 00000001 00000002 00000000"
+  EXPECT_EQ(end.write(), hex("002e 4141 00000000 00000001 00000003 00000000"
                              "00000100 0000000000000000 00000003 11223344 5566778899aabb00"
                              "00000000"));
 }
@@ -157,7 +159,10 @@ TEST(Stream, CarriesEverythingHoweverTheSocketCutsIt) {
   for (unsigned seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    const Terms terms{.crc = seed % 2 == 0, .depths = {2, 2}};
+    const Terms terms{.crc = seed % 2 == 0,
+                      .depths = {2, 2},
+                      .wire_reads_out = 2,
+                      .may_be_dapple = seed % 3 != 0};
     const std::uint32_t payload_limit = seed % 4 < 2 ? max_payload : 128 + random() % 3000;
     std::array<StreamEnd, 2> ends{StreamEnd(terms, payload_limit), StreamEnd(terms, payload_limit)};
 
@@ -274,9 +279,71 @@ TEST(Stream, ATerminateFailsTheRequestAtFault) {
     near.post(operation, near.memory(8), far.memory(8, {.local_write = true}));
     near.post(Operation::send, near.memory(1));
     EXPECT_EQ(far.read(near.write()), Stop::terminated);
-    EXPECT_EQ(near.read(far.last_words()), Stop::terminated);
+    EXPECT_EQ(near.read(far.final_output()), Stop::terminated);
     EXPECT_EQ(near.completed, (Statuses{DAT_DTO_ERR_FLUSHED, status}));
   }
+}
+
+TEST(Stream, ATerminateBlamesTheWriteThatWasTooLongAndNotAnEarlierOne) {
+  StreamEnd near;
+  StreamEnd far;
+  auto& target = far.memory(8);
+  near.post(Operation::write, near.memory(8), target);
+  near.post(Operation::write, near.memory(9), target);
+  EXPECT_EQ(far.read(near.write()), Stop::terminated);
+  near.read(far.final_output());
+  EXPECT_EQ(near.completed, (Statuses{DAT_DTO_SUCCESS, DAT_DTO_ERR_REMOTE_ACCESS}));
+}
+
+TEST(Stream, ATerminateFindsAReadThatFollowsAConfirmation) {
+  StreamEnd near;
+  StreamEnd far;
+  near.post(Operation::write, near.memory(8), far.memory(8));
+  far.read(near.write());
+  near.post(Operation::read, near.memory(9), far.memory(8));
+  EXPECT_EQ(far.read(near.write()), Stop::terminated);
+  near.read(far.final_output());
+  EXPECT_EQ(near.completed, (Statuses{DAT_DTO_SUCCESS, DAT_DTO_ERR_REMOTE_ACCESS}));
+}
+
+constexpr Terms between_dapple_ends{.depths = {1, 1}, .wire_reads_out = 1, .may_be_dapple = true};
+
+TEST(Stream, OneEmptyReadConfirmsABatchAndLeavesTheReadDepthFree) {
+  StreamEnd near(between_dapple_ends);
+  StreamEnd far(between_dapple_ends);
+  exchange(near, far);
+  for (int count = 0; count < 10; ++count)
+    near.post(Operation::write, near.memory(8), far.memory(8));
+  const Octets batch = near.write();
+  constexpr std::size_t write_size = 28;
+  constexpr std::size_t read_size = 52;
+  EXPECT_EQ(batch.size(), 10 * write_size + read_size);
+  near.post(Operation::read, near.memory(8), far.memory(8));
+  const Octets read = near.write();
+  EXPECT_EQ(read.size(), read_size);
+  far.read(batch);
+  far.read(read);
+  EXPECT_TRUE(near.completed.empty());
+  exchange(near, far);
+  EXPECT_EQ(near.completed, Statuses(11, DAT_DTO_SUCCESS));
+}
+
+TEST(Stream, AWriteCompletesAlthoughTheSendAfterItHasNoReceive) {
+  StreamEnd near(between_dapple_ends);
+  StreamEnd far(between_dapple_ends);
+  near.post(Operation::write, near.memory(8), far.memory(8));
+  near.post(Operation::send, near.memory(8));
+  near.post(Operation::write, near.memory(8), far.memory(8));
+  exchange(near, far);
+  EXPECT_EQ(near.completed, Statuses(2, DAT_DTO_SUCCESS));
+}
+
+TEST(Stream, AnEmptyWriteIsNeverTakenForANotice) {
+  StreamEnd near(between_dapple_ends);
+  StreamEnd far(between_dapple_ends);
+  exchange(near, far);
+  near.post(Operation::write, near.memory(0)).remote_key = header_of(Notice::disconnect).key;
+  EXPECT_EQ(far.read(near.write()), Stop::hungry);
 }
 
 TEST(Stream, MemoryFreedInMidMessageIsLeftAlone) {
@@ -306,7 +373,7 @@ TEST(Stream, MemoryFreedInMidMessageIsLeftAlone) {
 }
 
 TEST(Stream, AReadWithoutDepthFailsInItsTurn) {
-  StreamEnd near({.depths = {0, 0}});
+  StreamEnd near({.depths = {0, 0}, .wire_reads_out = 1});
   StreamEnd far({.depths = {0, 0}});
   near.post(Operation::write, near.memory(8), far.memory(8));
   near.post(Operation::read, near.memory(8), far.memory(8));

@@ -79,13 +79,14 @@ TEST_F(Accepting, DropsWhatIsNoRequestAndTurnsDownMarkers) {
   support::must_be_empty(listener.evd);
 }
 
-TEST_F(Accepting, WithoutPeerToPeerSendsOnlyAfterAWait) {
-  const auto start = std::chrono::steady_clock::now();
+TEST_F(Accepting, WithoutPeerToPeerSendsOnlyAfterTheInitiatorHas) {
   EXPECT_EQ(accept({.revision = 1}).revision, 1);
   support::await_established(endpoint);
   endpoint.send(adapter.buffer(8));
+  support::must_be_empty(endpoint.request_evd, 700ms);
+  EXPECT_FALSE(peer.has_input());
+  peer.send(frame({.opcode = Opcode::write}));
   EXPECT_EQ(peer.next_frame().value().header.opcode, Opcode::send);
-  EXPECT_GE(std::chrono::steady_clock::now() - start, 500ms);
 }
 
 TEST_F(Accepting, AnswersAnEmptyReadAsReadyEvenWithoutReadDepth) {
@@ -310,6 +311,15 @@ TEST_F(OwnNetwork, AQualifierIsFreeAgainAtOnceAndOnlyOnTheIasAddress) {
   }
 }
 
+TEST_F(OwnNetwork, TheLoopbackAdapterIsReachedByTheHostsOwnName) {
+  Adapter adapter("tcp");
+  const support::Listener listener = adapter.listen();
+  support::Address named = listener.address;
+  reinterpret_cast<sockaddr_in*>(named.pointer())->sin_addr.s_addr = htonl(0x7f000101);
+  support::start_connect(adapter.endpoint(), named);
+  next_request(listener.evd);
+}
+
 TEST_F(OwnNetwork, APrivilegedPortCountsAsInUse) {
   support::Child([](const support::Channel&) {
     Adapter adapter("tcp");
@@ -318,6 +328,67 @@ TEST_F(OwnNetwork, APrivilegedPortCountsAsInUse) {
     support::must_syscall(seteuid(0), "seteuid");
     if (code != DAT_CONN_QUAL_IN_USE) throw support::Failure(support::describe(code));
   }).join();
+}
+
+/// Two hosts on one link, whose interfaces have different indices.
+class TwoHosts : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!support::NetworkNamespace::available()) GTEST_SKIP() << "cannot make a network namespace";
+    near_.emplace();
+    far_.emplace().run({"ip", "link", "add", "spare0", "type", "veth", "peer", "name", "spare1"});
+    near_->link("link0", "192.0.2.1/24", *far_, "192.0.2.2/24");
+  }
+
+  std::optional<support::NetworkNamespace> near_, far_;
+};
+
+TEST_F(TwoHosts, ConnectWithOnlyLinkLocalAddresses) {
+  for (const auto& [host, address] : {std::pair{&*near_, "fe80::1/64"}, {&*far_, "fe80::2/64"}}) {
+    host->run({"ip", "link", "set", "link0", "down"});
+    host->run({"ip", "link", "set", "link0", "addrgenmode", "none"});
+    host->run({"ip", "address", "flush", "dev", "link0"});
+    host->run({"ip", "address", "add", address, "dev", "link0", "nodad"});
+    host->run({"ip", "link", "set", "link0", "up"});
+  }
+  const support::NetworkNamespace::Visit there(*far_);
+  Adapter server("tcp-link0");
+  const support::Listener listener = server.listen();
+  const support::NetworkNamespace::Visit here(*near_);
+  Adapter client("tcp-link0");
+  ASSERT_NE(client.address(0).host.sin6_scope_id, listener.address.host.sin6_scope_id);
+  const Endpoint endpoint = client.endpoint();
+  support::start_connect(endpoint, listener.address);
+  support::accept(server.endpoint(), listener);
+  support::await_established(endpoint);
+}
+
+TEST_F(TwoHosts, CrcIsAskedOfAnotherHostOnly) {
+  const auto asks_for_crc = [this](const support::NetworkNamespace& from, const char* setting) {
+    const Setting crc("DAPL_TCP_CRC", setting);
+    const support::NetworkNamespace::Visit there(*far_);
+    Adapter server("tcp-link0");
+    const support::Listener listener = server.listen();
+    MockPeer peer = [&] {
+      const support::NetworkNamespace::Visit here(from);
+      return MockPeer(listener.address);
+    }();
+    peer.send(request);
+    must(dat_cr_accept(next_request(listener.evd), server.endpoint().handle, 0, nullptr));
+    return peer.greeting(reply).crc;
+  };
+  EXPECT_TRUE(asks_for_crc(*near_, ""));
+  EXPECT_FALSE(asks_for_crc(*near_, "0"));
+  EXPECT_FALSE(asks_for_crc(*far_, ""));
+}
+
+TEST_F(TwoHosts, TheLoopbackAdapterIsNotReachedFromTheOther) {
+  const support::NetworkNamespace::Visit there(*far_);
+  Adapter loopback("tcp");
+  const support::Listener listener = loopback.listen();
+  const support::Address outside = Adapter("tcp-link0").address(listener.address.qualifier);
+  const support::NetworkNamespace::Visit here(*near_);
+  EXPECT_THROW(MockPeer{outside}, support::Failure);
 }
 
 }  // namespace

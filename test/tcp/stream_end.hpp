@@ -30,7 +30,7 @@ class StreamEnd final : public dapl::ConnectionHost {
     dapl::Arrival arrival;
   };
 
-  explicit StreamEnd(const dapl::tcp::Terms& terms = {.depths = {4, 4}},
+  explicit StreamEnd(const dapl::tcp::Terms& terms = {.depths = {4, 4}, .wire_reads_out = 4},
                      std::uint32_t payload_limit = dapl::tcp::max_payload) {
     requests_ = dapl::WorkQueue(queue_depth);
     receives_ = dapl::WorkQueue(queue_depth);
@@ -85,9 +85,9 @@ class StreamEnd final : public dapl::ConnectionHost {
     return written;
   }
 
-  Octets last_words() {
-    const auto words = outbound.last_words();
-    return words ? Octets(words->bytes().begin(), words->bytes().end()) : Octets();
+  Octets final_output() {
+    const auto output = outbound.final_output();
+    return output ? Octets(output->bytes().begin(), output->bytes().end()) : Octets();
   }
 
   /// Takes in what one read from a socket would, placing it directly as far as it can.
@@ -142,7 +142,7 @@ class StreamEnd final : public dapl::ConnectionHost {
 
  public:
   dapl::tcp::Outbound outbound{*this, keys_, {&zone_, 1}, buffers_};
-  dapl::tcp::Inbound inbound{*this, keys_, {&zone_, 1}, outbound};
+  dapl::tcp::Inbound inbound{*this, keys_, {&zone_, 1}, outbound, buffers_};
   std::vector<dapl::Status> completed;
   std::vector<Received> received;
   std::optional<std::string> ending;

@@ -115,16 +115,17 @@ TEST(Wireshark, DecodesEveryLayerAndFindsNothingMalformed) {
     for (std::size_t at = 0; (at = text.find(phrase, at)) != std::string::npos; ++at) ++found;
     return found;
   };
-  // Frames in one conversation; the first send says that the initiator is ready.
+  // Frames in one conversation. The first send says that the initiator is ready, each end announces
+  // its window in an empty write, and an empty read confirms each of the consumer's two writes.
   const std::vector<std::pair<const char*, int>> expected{
       {"Request frame header", 1},    {"Reply frame header", 1},
       {"OpCode: Send (", 3},          {"OpCode: Send with SE (", 1},
-      {"OpCode: Write (", 3},         {"OpCode: Read Request (", 3},
-      {"OpCode: Read Response (", 3}, {"OpCode: Atomic Request (", 1},
+      {"OpCode: Write (", 5},         {"OpCode: Read Request (", 5},
+      {"OpCode: Read Response (", 5}, {"OpCode: Atomic Request (", 1},
       {"Add Data: 12345", 1},         {"OpCode: Atomic Response (", 1},
       {"OpCode: Terminate (", 1},     {"Invalid STag", 1}};
   for (const auto& [phrase, frames] : expected) EXPECT_EQ(count(phrase), 2 * frames) << phrase;
-  EXPECT_EQ(count("Good CRC32"), 16);
+  EXPECT_EQ(count("Good CRC32"), 22);
   EXPECT_EQ(count("Bad CRC32"), 0);
   EXPECT_EQ(count("Malformed"), 0);
   if (HasFailure()) std::fputs(text.c_str(), stderr);
