@@ -36,10 +36,9 @@ DAT_RETURN rmr_create(DAT_PZ_HANDLE handle, DAT_RMR_HANDLE* result) {
 }
 
 DAT_RETURN rmr_free(DAT_RMR_HANDLE handle) {
-  const Locked<Rmr> rmr(handle);
-  if (!rmr) return stale<Rmr>();
-  rmr->adapter().destroy(*rmr);
-  return DAT_SUCCESS;
+  return outwait_copies<Rmr>(handle, [](Rmr& rmr, bool overdue) {
+    return free_once_quiet(rmr, rmr.bindings(), overdue, DAT_NO_SUBTYPE);
+  });
 }
 
 DAT_RETURN lmr_of_context(DAT_RMR_HANDLE handle, DAT_LMR_CONTEXT key, DAT_LMR_HANDLE* result) {

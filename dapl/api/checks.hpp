@@ -5,8 +5,10 @@
 
 #include <cstdint>
 #include <mutex>
+#include <optional>
 
 #include "dapl/ia/adapter.hpp"
+#include "dapl/progress/backoff.hpp"
 
 namespace dapl::api {
 
@@ -64,6 +66,30 @@ DAT_RETURN query(DAT_HANDLE handle, Mask mask, Parameters* parameters) {
   if (parameters == nullptr) return null_result(DAT_INVALID_ARG3);
   *parameters = object->parameters();
   return DAT_SUCCESS;
+}
+
+/// Calls `attempt(object, overdue)` until it returns a code. It returns none while a peer's copy is
+/// in its way, and the lock is then released for a moment.
+template <class T, class Attempt>
+DAT_RETURN outwait_copies(DAT_HANDLE handle, Attempt attempt) {
+  for (Backoff backoff;; backoff.pause()) {
+    const Locked<T> object(handle);
+    if (!object) return stale<T>();
+    if (const std::optional<DAT_RETURN> code = attempt(*object, backoff.overdue())) return *code;
+  }
+}
+
+/// Frees an LMR or RMR, whose keys are `memory`. A refusal leaves everything as it was.
+template <class Memory>
+std::optional<DAT_RETURN> free_once_quiet(Object& object, Memory& memory, bool overdue,
+                                          DAT_RETURN_SUBTYPE refusal) {
+  if (memory.quiesce()) {
+    object.adapter().destroy(object);
+    return DAT_SUCCESS;
+  }
+  if (!overdue) return std::nullopt;
+  memory.resume();
+  return in_use(object, refusal, "a peer is stalled in the middle of a copy; try again");
 }
 
 /// Runs `act` on the object once no call into the consumer is running for it, or can start. From

@@ -66,10 +66,21 @@ DAT_RETURN ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR given, DAT
 }
 
 DAT_RETURN ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags) {
-  const Locked<Endpoint> endpoint(handle);
-  if (!endpoint) return stale<Endpoint>();
-  if (const DAT_RETURN refusal = check_close_flags(flags)) return refusal;
-  return endpoint->disconnect(flags);
+  {
+    const Locked<Endpoint> endpoint(handle);
+    if (!endpoint) return stale<Endpoint>();
+    if (const DAT_RETURN refusal = check_close_flags(flags)) return refusal;
+    const DAT_RETURN code = endpoint->disconnect(flags);
+    if (flags == DAT_CLOSE_GRACEFUL_FLAG || !endpoint->awaits_copy()) return code;
+  }
+  // Consumers expect an abrupt disconnect to be over when it returns. Only a peer that is stalled
+  // in a copy leaves the endpoint DISCONNECT_PENDING, until that copy ends.
+  for (Backoff backoff; !backoff.overdue();) {
+    backoff.pause();
+    const Locked<Endpoint> endpoint(handle);
+    if (!endpoint || !endpoint->awaits_copy()) break;
+  }
+  return DAT_SUCCESS;
 }
 
 /// Throws Error.

@@ -199,12 +199,15 @@ DAT_RETURN ep_reset(DAT_EP_HANDLE handle) {
   return endpoint->apply(Input::reset);
 }
 
+/// Consumers reuse the buffers whatever this returns, so it waits for a copy however long it takes.
 DAT_RETURN ep_free(DAT_EP_HANDLE handle) {
-  const Locked<Endpoint> endpoint(handle);
-  if (!endpoint) return stale<Endpoint>();
-  if (const DAT_RETURN refusal = endpoint->check(Input::free)) return refusal;
-  endpoint->adapter().destroy(*endpoint);
-  return DAT_SUCCESS;
+  return outwait_copies<Endpoint>(
+      handle, [](Endpoint& endpoint, bool /*overdue*/) -> std::optional<DAT_RETURN> {
+        if (const DAT_RETURN refusal = endpoint.check(Input::free)) return refusal;
+        if (!endpoint.quiesce()) return std::nullopt;
+        endpoint.adapter().destroy(endpoint);
+        return DAT_SUCCESS;
+      });
 }
 
 }  // namespace

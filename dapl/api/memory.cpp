@@ -93,18 +93,16 @@ DAT_RETURN lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type, DAT_REGION_DESCRI
 }
 
 DAT_RETURN lmr_free(DAT_LMR_HANDLE handle) {
-  const Locked<Lmr> lmr(handle);
-  if (!lmr) return stale<Lmr>();
-  if (lmr->is_reserved()) {
-    return dat::fail(dat::error(DAT_RESERVED_LMR), "the reserved LMR ends only with its IA");
-  }
-  if (lmr->users() != 0) return in_use(*lmr, DAT_INVALID_STATE_LMR_IN_USE, "an RMR is bound to it");
-  if (!lmr->quiesce()) {
-    return in_use(*lmr, DAT_INVALID_STATE_LMR_IN_USE,
-                  "a peer is stopped in the middle of a copy; try again");
-  }
-  lmr->adapter().destroy(*lmr);
-  return DAT_SUCCESS;
+  return outwait_copies<Lmr>(handle, [](Lmr& lmr, bool overdue) -> std::optional<DAT_RETURN> {
+    if (lmr.is_reserved()) {
+      return dat::fail(dat::error(DAT_RESERVED_LMR), "the reserved LMR ends only with its IA");
+    }
+    if (lmr.users() != 0) {
+      lmr.resume();  // Another thread may have bound the RMR during a pause.
+      return in_use(lmr, DAT_INVALID_STATE_LMR_IN_USE, "an RMR is bound to it");
+    }
+    return free_once_quiet(lmr, lmr, overdue, DAT_INVALID_STATE_LMR_IN_USE);
+  });
 }
 
 /// Memory is coherent on every adapter, so there is only the checking to do.

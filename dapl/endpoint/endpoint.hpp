@@ -32,7 +32,7 @@ struct EndpointLinks {
   DAT_EVD_HANDLE foreign_connect_evd = DAT_HANDLE_NULL;
 };
 
-class Endpoint final : public Object, public ConnectionHost, public Unsettled, public Starved {
+class Endpoint final : public Object, public ConnectionHost, public Unsettled, public SrqWaiter {
  public:
   static constexpr DAT_HANDLE_TYPE handle_type = DAT_HANDLE_TYPE_EP;
 
@@ -69,6 +69,13 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   DAT_RETURN accept(Request& request, const RequestInfo& info, Qualifier qualifier, bool offered,
                     Bytes private_data);
   DAT_RETURN disconnect(DAT_CLOSE_FLAGS flags) noexcept;
+  /// Closes a connection that has ended. True if a peer's running copy prevents that for now.
+  bool awaits_copy() noexcept {
+    if (outcome_) settle();
+    return outcome_.has_value();
+  }
+  /// See Connection::quiesce.
+  bool quiesce() noexcept { return !connection_ || connection_->quiesce(); }
   bool forget_private_data(void* data) noexcept { return private_data_.drop(data); }
 
   // Posting
@@ -168,7 +175,7 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   };
 
   const Work* claim_from_shared_queue() noexcept override;
-  void feed() noexcept override;
+  void receive_available() noexcept override;
   void settle() noexcept override;
 
   void count_silent_streams(int change) noexcept;

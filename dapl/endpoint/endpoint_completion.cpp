@@ -184,7 +184,10 @@ void Endpoint::claim_shared_receive(std::uint32_t slot) noexcept {
   check_watermarks();
 }
 
-void Endpoint::feed() noexcept { connection_->receive_available(); }
+void Endpoint::receive_available() noexcept {
+  claim_receive();
+  connection_->receive_available();
+}
 
 void Endpoint::complete_receive(Status status, const Arrival& arrival) noexcept {
   const Work& work = receives_.front();

@@ -109,7 +109,7 @@ void Endpoint::drop_connection() noexcept {
   reserved_.reset();
   outcome_.reset();
   established_early_ = awaiting_peer_ = false;
-  Starved::unlink();
+  SrqWaiter::unlink();
 }
 
 DAT_RETURN Endpoint::connect(const Address& address, Qualifier qualifier, DAT_TIMEOUT timeout,
@@ -229,28 +229,29 @@ void Endpoint::settle() noexcept {
   if (outcome_) {
     const Outcome outcome = *outcome_;
     if (outcome == Outcome::refused && retry_later()) return;
+    // A flushed buffer is the consumer's again, so nothing is flushed under a running copy.
+    if (!quiesce()) return adapter().settle_again_soon(*this);
     count(adapter().tally(), outcome);
     apply(input_for(outcome));
     // A datagram endpoint that has no peer yet keeps its state, and starts afresh next time.
     drop_connection();
   } else if (state_ == states::draining && outstanding_requests() == 0 &&
-             !std::exchange(awaiting_peer_, true) && connection_->finish_disconnect() &&
-             !outcome_) {
-    apply(Input::drained);
+             !std::exchange(awaiting_peer_, true) && connection_->finish_disconnect()) {
+    ended(Outcome::disconnected, {});
   }
 }
 
 DAT_RETURN Endpoint::disconnect(DAT_CLOSE_FLAGS flags) noexcept {
-  const bool graceful = flags == DAT_CLOSE_GRACEFUL_FLAG;
-  const DAT_EP_STATE from = state_;
-  if (!graceful && (from == states::connected || from == states::draining)) {
-    connection_->deliver_arrived();
-    // What has arrived may be the peer's refusal, which the consumer must hear of.
-    adapter().lock().settle_now();
+  if (flags == DAT_CLOSE_GRACEFUL_FLAG) {
+    if (state_ == states::connected && !outcome_) connection_->begin_disconnect();
+    return apply(Input::drain);
   }
-  const DAT_RETURN refusal = apply(graceful ? Input::drain : Input::abort);
-  if (graceful && from == states::connected) connection_->begin_disconnect();
-  return refusal;
+  if (state_ != states::connected && state_ != states::draining) return apply(Input::abort);
+  if (!outcome_) connection_->deliver_arrived();
+  // What has arrived may be the peer's refusal, and then that is how the connection ends.
+  if (!outcome_ && quiesce()) return apply(Input::abort);
+  ended(Outcome::disconnected, {});
+  return apply(Input::drain);
 }
 
 void Endpoint::close() noexcept {

@@ -241,10 +241,14 @@ void Endpoint::release_held() noexcept {
     const Work& work = held_.front();
     if (provider_carries_out(work)) {
       start_request(requests_.spare() = work);
-    } else if (requests_.empty()) {
-      retire_request(work, DAT_DTO_SUCCESS);
-    } else {
+    } else if (!requests_.empty()) {
       break;
+    } else if (const auto& closed = static_cast<Rebinding*>(work.bind.core_data)->closed;
+               closed && !closed->quiesce()) {
+      adapter().settle_again_soon(*this);
+      break;
+    } else {
+      retire_request(work, DAT_DTO_SUCCESS);
     }
   }
   update_simple_limits();

@@ -32,7 +32,6 @@ enum class Input : std::uint8_t {
   adopt,    // it was created for a request
   established,
   peer_found,
-  drained,
   refused,
   peer_rejected,
   unreachable,
@@ -61,12 +60,11 @@ inline constexpr auto input_names = std::to_array<const char*>({
     "created for a request",
     "established",
     "peer found",
-    "drained",
     "refused",
     "rejected by the peer",
     "unreachable",
     "timed out",
-    "peer disconnected",
+    "closed in order",
     "broken",
 });
 static_assert(input_names.size() == static_cast<std::size_t>(Input::broken) + 1);
@@ -163,7 +161,6 @@ constexpr Table make_table() {
   go({connected}, {drain}, draining);
   end({active, accepting}, {drain}, DAT_CONNECTION_EVENT_DISCONNECTED);
   end({active, accepting, connected, draining}, {abort}, DAT_CONNECTION_EVENT_DISCONNECTED);
-  end({draining}, {drained}, DAT_CONNECTION_EVENT_DISCONNECTED);
   end({connected, draining}, {Input::disconnected}, DAT_CONNECTION_EVENT_DISCONNECTED);
   end({connected, draining}, {refused, peer_rejected, unreachable, timed_out, broken},
       DAT_CONNECTION_EVENT_BROKEN);

@@ -67,17 +67,17 @@ DAT_RETURN Srq::post(Scatter scatter, DAT_DTO_COOKIE cookie) {
 
   (oldest_ == none ? oldest_ : next_[newest_]) = slot;
   newest_ = slot;
-  while (available_ > 0 && !starved_.empty()) {
-    Starved& endpoint = starved_.front();
-    starved_.pop_front();
-    endpoint.feed();
+  if (!waiters_.empty()) {
+    SrqWaiter& first = waiters_.front();
+    waiters_.pop_front();
+    first.receive_available();
   }
   return DAT_SUCCESS;
 }
 
-bool Srq::take_oldest(Work& work, Starved& endpoint) noexcept {
+bool Srq::take_oldest(Work& work, SrqWaiter& endpoint) noexcept {
   if (oldest_ == none) {
-    if (!endpoint.is_linked()) starved_.push_back(endpoint);
+    if (!endpoint.is_linked()) waiters_.push_back(endpoint);
     return false;
   }
   take(std::exchange(oldest_, next_[oldest_]), work);

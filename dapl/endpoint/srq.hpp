@@ -11,12 +11,13 @@
 namespace dapl {
 
 /// An endpoint that has a message and no receive for it.
-class Starved : public Link<Starved> {
+class SrqWaiter : public Link<SrqWaiter> {
  public:
-  virtual void feed() noexcept = 0;
+  /// Its turn has come: the SRQ has a receive, which it must take at once.
+  virtual void receive_available() noexcept = 0;
 
  protected:
-  ~Starved() = default;
+  ~SrqWaiter() = default;
 };
 
 /// A shared receive queue. A device picks receives itself and names them by slot; otherwise
@@ -41,8 +42,8 @@ class Srq final : public Object {
   void set_low_watermark(DAT_COUNT mark) noexcept;
   void fail() noexcept;
 
-  /// Moves the oldest receive into `work`, or lists the endpoint to be fed later.
-  bool take_oldest(Work& work, Starved& endpoint) noexcept;
+  /// Moves the oldest receive into `work`, or puts the endpoint in line for the next one.
+  bool take_oldest(Work& work, SrqWaiter& endpoint) noexcept;
   void take(std::uint32_t slot, Work& work) noexcept;
   /// The consumer has seen a receive's completion, or never will.
   void count_reaped() noexcept { --outstanding_; }
@@ -70,7 +71,8 @@ class Srq final : public Object {
   std::uint32_t oldest_ = none;
   std::uint32_t newest_ = none;
 
-  List<Starved> starved_;
+  /// Served in turn, so that no connection can keep the receives from the others.
+  List<SrqWaiter> waiters_;
   std::unique_ptr<SharedQueue> device_queue_;
 };
 

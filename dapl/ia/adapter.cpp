@@ -5,6 +5,7 @@
 #include "dapl/event/evd.hpp"
 #include "dapl/ia/attributes.hpp"
 #include "dapl/memory/lmr.hpp"
+#include "dapl/progress/backoff.hpp"
 #include "dat/base/cancel_state.hpp"
 #include "dat/base/native.hpp"
 
@@ -25,7 +26,10 @@ Adapter::Adapter(const Provider& provider, Lock& lock)
       name_(provider.info.ia_name),
       progress_(lock, reactor_),
       dispatcher_(lock, progress_),
-      inventory_(provider.table, lock) {}
+      inventory_(provider.table, lock),
+      postponed_timer_(reactor_, [this] {
+        while (!postponed_.empty()) settle_later(postponed_.front());
+      }) {}
 
 // Apart from the constructor, so that the destructor undoes whatever part of this was done.
 void Adapter::start(const AsyncEvdChoice& async) {
@@ -61,6 +65,12 @@ Adapter::~Adapter() {
   }
   async_evd_ = nullptr;
   relay_.evd = DAT_EVD_OUT_OF_SCOPE;
+  for (Object& endpoint : inventory_[DAT_HANDLE_TYPE_EP].objects) {
+    for (Backoff backoff; !static_cast<Endpoint&>(endpoint).quiesce();) {
+      const Unlocked unlocked(lock_);
+      backoff.pause();
+    }
+  }
   inventory_.destroy_all();
   lock_.settle_now();
   linger(Clock::now() + linger_time);
@@ -99,6 +109,12 @@ void Adapter::AsyncRelay::dispatch(Dispatcher& dispatcher) {
     if (!shared) return;
     for (const auto& [number, data] : events) post_async(*shared, number, data);
   });
+}
+
+void Adapter::settle_again_soon(Unsettled& item) noexcept {
+  item.unlink();
+  postponed_.push_back(item);
+  if (!postponed_timer_.running()) postponed_timer_.start(std::chrono::milliseconds(1));
 }
 
 void Adapter::settle() noexcept {

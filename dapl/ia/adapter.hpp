@@ -91,9 +91,12 @@ class Adapter final : public Object, public TransportHost {
   void raise(DAT_EVENT_NUMBER number, DAT_HANDLE subject, DAT_COUNT reason) noexcept;
 
   void settle_later(Unsettled& item) noexcept {
-    if (!item.is_linked()) unsettled_.push_back(item);
+    item.unlink();
+    unsettled_.push_back(item);
     lock_.settle_before_unlock(*this);
   }
+  /// For an item that could not be settled yet, and that no event will announce.
+  void settle_again_soon(Unsettled& item) noexcept;
   void settle() noexcept;
 
   /// What the consumer has yet to free before a graceful close; null if nothing.
@@ -128,6 +131,8 @@ class Adapter final : public Object, public TransportHost {
   Dispatcher dispatcher_;
   Inventory inventory_;
   List<Unsettled> unsettled_;
+  List<Unsettled> postponed_;
+  Timer postponed_timer_;
   Tally tally_;
   Evd* async_evd_ = nullptr;
   Lmr* reserved_lmr_ = nullptr;
@@ -138,7 +143,7 @@ class Adapter final : public Object, public TransportHost {
   std::unique_ptr<Transport> transport_;
 };
 
-/// How long a close or an exit waits for completed sends to leave.
+/// How long a close or an exit waits for a peer that takes none of the completed sends.
 inline constexpr std::chrono::seconds linger_time{5};
 
 }  // namespace dapl

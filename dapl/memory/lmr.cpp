@@ -66,6 +66,10 @@ bool Lmr::quiesce() noexcept {
   return registration_ ? registration_->region().quiesce() : bindings_.quiesce();
 }
 
+void Lmr::resume() noexcept {
+  registration_ ? registration_->region().resume() : bindings_.resume();
+}
+
 bool is_shared_memory(const Range& range) {
   const std::unique_ptr<FILE, int (*)(FILE*)> maps(std::fopen("/proc/self/maps", "re"),
                                                    std::fclose);

@@ -37,8 +37,9 @@ class Lmr final : public Object {
   Range range() const noexcept;
   DAT_LMR_PARAM parameters() const noexcept;
 
-  /// False if a peer's access could not be ended.
+  /// See Region::quiesce.
   bool quiesce() noexcept;
+  void resume() noexcept;
 
  private:
   Ref<Pz> pz_;

@@ -86,6 +86,15 @@ void Binding::register_memory(Lmr& lmr, Connection* only_for) {
   create_window(registration_->region(), *lmr.pz(), only_for);
 }
 
+bool Binding::quiesce() noexcept {
+  return (!window_ || window_->quiesce()) && (!registration_ || registration_->region().quiesce());
+}
+
+void Binding::resume() noexcept {
+  if (window_) window_->resume();
+  if (registration_) registration_->region().resume();
+}
+
 void Binding::revoke() noexcept {
   KeyTable<Binding>& bindings = adapter_.keys().bindings();
   if (window_ && bindings.find(window_->remote_key()) == this) {
@@ -111,13 +120,12 @@ Bindings::~Bindings() {
 }
 
 bool Bindings::quiesce() noexcept {
-  const auto quiet = [](const std::shared_ptr<Binding>& binding) {
-    if (!binding) return true;
-    const Registration* registration = binding->registration();
-    return (!binding->window() || binding->window()->quiesce()) &&
-           (registration == nullptr || registration->region().quiesce());
-  };
-  return quiet(current_) && std::ranges::all_of(ending_, quiet);
+  return (!current_ || current_->quiesce()) && std::ranges::all_of(ending_, &Binding::quiesce);
+}
+
+void Bindings::resume() noexcept {
+  if (current_) current_->resume();
+  std::ranges::for_each(ending_, &Binding::resume);
 }
 
 std::unique_ptr<Rebinding> Bindings::prepare(Rebinding::Kind kind, DAT_HANDLE subject,

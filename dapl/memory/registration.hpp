@@ -51,6 +51,9 @@ class Binding final : public Unsettled {
   /// For a fast registration.
   void register_memory(Lmr& lmr, Connection* only_for);
 
+  /// See Region::quiesce.
+  bool quiesce() noexcept;
+  void resume() noexcept;
   void revoke() noexcept;
   /// For use inside a provider's report, which must not call back into the provider.
   void revoke_soon() noexcept { adapter_.settle_later(*this); }
@@ -106,6 +109,7 @@ class Bindings {
     return current_ && current_->live() ? current_.get() : nullptr;
   }
   bool quiesce() noexcept;
+  void resume() noexcept;
 
   /// In two steps, so that a post that fails in between changes nothing.
   std::unique_ptr<Rebinding> prepare(Rebinding::Kind kind, DAT_HANDLE subject,

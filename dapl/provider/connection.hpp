@@ -210,6 +210,11 @@ class Connection {
   /// the messages that have already arrived into them. Must not wait for more.
   virtual void deliver_arrived() noexcept {}
 
+  /// For a provider whose peers copy to and from this process themselves. Ends the peer's access
+  /// for good, and is false while a copy is still running. Before it destroys the connection or
+  /// flushes any work, the core asks again and again, with the lock released in between.
+  virtual bool quiesce() noexcept { return true; }
+
   /// False if `route` is not one that this connection reported.
   virtual bool forget_peer(void* /*route*/) noexcept { return false; }
 };

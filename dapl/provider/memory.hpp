@@ -40,9 +40,12 @@ class Region {
  public:
   virtual ~Region() = default;
 
-  /// Called before the consumer's free destroys a region, whose windows are gone by then. False,
-  /// with the keys still good, if a peer's access could not be ended in a bounded time.
+  /// Precedes the end of a region or window, where the consumer is told of that end. True if no
+  /// peer is copying its memory and none will start to. After false the core asks again, with the
+  /// lock released in between, until it destroys the region or gives up and calls resume().
   virtual bool quiesce() noexcept { return true; }
+  /// Undoes quiesce(): the region stays, and transfers go on as if nothing had happened.
+  virtual void resume() noexcept {}
 
   Key local_key() const noexcept { return local_key_; }
   Key remote_key() const noexcept { return remote_key_; }

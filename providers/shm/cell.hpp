@@ -28,6 +28,10 @@ enum class Kind : std::uint8_t {
   response,  // to the oldest read or atomic
 };
 
+constexpr bool is_send(Kind kind) noexcept {
+  return kind == Kind::send || kind == Kind::send_invalidate;
+}
+
 /// A cell's first word. Storing it publishes the fragment.
 struct Label {
   enum Flags : std::uint8_t {
@@ -81,7 +85,7 @@ struct Geometry {
   }
 };
 inline constexpr Geometry request_geometry{256, 32 << 10, 256 << 10};
-inline constexpr Geometry response_geometry{64, 8 << 10, 256 << 10};
+inline constexpr Geometry response_geometry{64, 8 << 10, 128 << 10};
 
 /// How much of a lane has been used. Every count wraps.
 struct Position {

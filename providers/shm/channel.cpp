@@ -1,5 +1,7 @@
 #include "providers/shm/channel.hpp"
 
+#include <cstdio>
+
 namespace dapl::shm {
 namespace {
 
@@ -21,6 +23,21 @@ End theirs(const Channel::Setup& setup) noexcept {
   return {setup.shared, setup.side == Side::connector ? Side::acceptor : Side::connector};
 }
 
+const char* cause_of(Farewell farewell) noexcept {
+  switch (farewell) {
+    case Farewell::orderly: return "the peer disconnected";
+    case Farewell::none: return "the peer's process died";
+    case Farewell::denied_access:
+      return "the peer refused a key: it is stale, or lacks the range, the right or the PZ";
+    case Farewell::could_not_respond:
+      return "the peer could not carry out a request: its receive was too short or its memory "
+             "gone, "
+             "it allows no RDMA reads, or an atomic was unaligned";
+    case Farewell::failed: break;
+  }
+  return "the connection failed at the peer's end";
+}
+
 }  // namespace
 
 Channel::Channel(const Setup& setup) noexcept
@@ -34,17 +51,29 @@ bool Channel::park() noexcept {
   const Responder::Wait wait = responder_.waits_for();
   std::uint32_t reasons = 0;
   if (wait == Responder::Wait::nothing) reasons |= on_request;
-  if (wait == Responder::Wait::peer || !requester_.idle()) reasons |= on_progress;
+  if (wait == Responder::Wait::peer || !requester_.idle() || closing_ != Step::none)
+    reasons |= on_progress;
   link_.peer.listen_for(reasons);
   return !progress() && responder_.waits_for() == wait;
 }
 
-bool Channel::withdraw(Clock::duration patience) noexcept {
-  if (link_.over()) return true;
-  if (health_ == Health::sound) health_ = Health::withdrawn;
+void Channel::begin_disconnect() noexcept {
+  closing_ = Step::begun;
+  if (health_ == Health::sound) health_ = Health::closing;
+}
+
+void Channel::deliver_arrived() noexcept {
+  if (link_.over()) return;
+  responder_.deliver_arrived();
+  requester_.settle();
+}
+
+void Channel::withdraw() noexcept {
+  if (link_.over()) return;
+  if (health_ <= Health::closing) health_ = Health::withdrawn;
   requester_.abandon_loans();
   responder_.abandon_loans();
-  return link_.peer.revoke(patience);
+  link_.peer.revoke();
 }
 
 void Channel::peer_closed() noexcept {
@@ -52,8 +81,24 @@ void Channel::peer_closed() noexcept {
   responder_.peer_gone();
 }
 
+bool Channel::progress_while_closing() noexcept {
+  const bool moved = transfer();
+  responder_.acknowledge();
+  if (closing_ == Step::none || link_.over()) return moved;
+
+  if (link_.peer.closing() == Closing::without_receives ||
+      (closing_ == Step::drained && requester_.all_taken())) {
+    deliver_arrived();
+    link_.end(Outcome::disconnected, "this end disconnected", Farewell::orderly);
+    return true;
+  }
+  link_.peer.announce(lacks_receive() ? Closing::without_receives : Closing::yes);
+  return moved;
+}
+
 bool Channel::wind_up() noexcept {
   if (link_.over()) return false;
+  if (health_ == Health::closing) return progress_while_closing();
   requester_.settle();
   const bool served = responder_.poll() && responder_.serve();
   if (health_ == Health::withdrawn) {
@@ -62,31 +107,34 @@ bool Channel::wind_up() noexcept {
     if (!link_.over()) link_.fail("an LMR or RMR was freed while the peer was copying its memory");
     return true;
   }
-  if (served || lacks_receive()) return served;
+  // A consumer that is disconnecting gives up the messages that it has no receive for.
+  if (served || (lacks_receive() && closing_ == Step::none && responder_.completed_sends() != 0)) {
+    return served;
+  }
   give_up();
   return true;
 }
 
 void Channel::give_up() noexcept {
   if (link_.over()) return;
-  switch (link_.peer.farewell()) {
-    case Farewell::orderly:
-      link_.end(Outcome::disconnected, "the peer disconnected", Farewell::orderly);
-      return;
-    case Farewell::none: link_.fail("the peer's process died"); return;
-    case Farewell::denied_access:
-      link_.fail("the peer refused a key: it is stale, or lacks the range, the right or the PZ");
-      requester_.blame(DAT_DTO_ERR_REMOTE_ACCESS);
-      return;
-    case Farewell::could_not_respond:
-      link_.fail(
-          "the peer could not carry out a request: its receive was too short or its memory gone, "
-          "it allows no RDMA reads, or an atomic was unaligned");
-      requester_.blame(DAT_DTO_ERR_REMOTE_RESPONDER);
-      return;
-    case Farewell::failed: break;
+  const Farewell farewell = link_.peer.farewell();
+  const std::uint32_t lost = closing_ == Step::none ? responder_.completed_sends() : 0;
+  if (farewell == Farewell::orderly && lost == 0) {
+    return link_.end(Outcome::disconnected, cause_of(farewell), Farewell::orderly);
   }
-  link_.fail("the connection failed at the peer's end");
+  std::array<char, 256> cause{};
+  std::snprintf(cause.data(), cause.size(),
+                lost == 0 ? "%s" : "%s, and %u of its messages found no receive within %g s",
+                cause_of(farewell), lost, std::chrono::duration<double>(orphan_patience()).count());
+  link_.fail(cause.data());
+  if (farewell == Farewell::denied_access) requester_.blame(DAT_DTO_ERR_REMOTE_ACCESS);
+  if (farewell == Farewell::could_not_respond) requester_.blame(DAT_DTO_ERR_REMOTE_RESPONDER);
+}
+
+Clock::duration Channel::orphan_patience() const noexcept {
+  // The connection of a peer that failed ends as broken anyway, and that news should not wait.
+  constexpr std::chrono::milliseconds after_failure{250};
+  return link_.peer.farewell() == Farewell::orderly ? orphan_timeout : after_failure;
 }
 
 }  // namespace dapl::shm

@@ -28,7 +28,7 @@ class Channel : public boost::intrusive::list_base_hook<
   ~Channel() { link_.close(Farewell::orderly); }
 
   void post(const Work& work) noexcept {
-    if (health_ == Health::sound && !link_.over()) [[likely]] {
+    if (health_ <= Health::closing && !link_.over()) [[likely]] {
       requester_.post(work);
       responder_.end_stream();
     }
@@ -39,6 +39,63 @@ class Channel : public boost::intrusive::list_base_hook<
     if (health_ != Health::sound || link_.over()) [[unlikely]] {
       return wind_up();
     }
+    return transfer();
+  }
+
+  /// Asks the peer to ring when there is work. False if there was some already.
+  bool park() noexcept;
+  void unpark() noexcept { link_.peer.stop_listening(); }
+
+  bool lacks_receive() const noexcept { return responder_.waits_for() == Responder::Wait::receive; }
+  void receive_available() noexcept { responder_.receive_available(); }
+
+  // See the calls of the same names in dapl::Connection.
+  void begin_disconnect() noexcept;
+  void finish_disconnect() noexcept { closing_ = Step::drained; }
+  void deliver_arrived() noexcept;
+  bool quiesce() noexcept {
+    link_.close(Farewell::orderly);
+    return !link_.peer.copying();
+  }
+
+  /// A doorbell has come, which may announce the peer's graceful disconnect.
+  void doorbell_rang() noexcept {
+    if (health_ == Health::sound && link_.peer.closing() != Closing::no) health_ = Health::closing;
+  }
+  /// The socket has closed. The connection ends once what the peer sent has been delivered, or at
+  /// give_up().
+  void peer_closed() noexcept;
+  bool peer_gone() const noexcept { return health_ == Health::peer_closed; }
+  /// How long the messages of a peer that has gone wait for the next receive.
+  Clock::duration orphan_patience() const noexcept;
+  void give_up() noexcept;
+
+  /// If this process now exits, that counts as a disconnect.
+  void prepare_for_exit() noexcept { link_.peer.say_farewell(Farewell::orderly); }
+
+  /// Whether the peer may copy to or from any of the consumer's memory, or some that passes a test.
+  bool exposed() const noexcept { return requester_.exposed() || responder_.exposed(); }
+  bool exposes(const SegmentTest& test) noexcept {
+    return requester_.exposes(test) || responder_.exposes(test);
+  }
+
+  /// Keeps the peer from starting a copy, until resume(). False if one is running.
+  bool suspend() noexcept {
+    link_.peer.suspend();
+    return !link_.peer.copying();
+  }
+  void resume() noexcept { link_.peer.resume(); }
+  /// Takes exposed memory back, which breaks the connection at the next progress().
+  void withdraw() noexcept;
+
+ private:
+  friend class Scheduler;
+  /// While `closing`, one end or both are disconnecting gracefully, and transfers go on.
+  enum class Health : std::uint8_t { sound, closing, withdrawn, peer_closed };
+  /// Of this end's own graceful disconnect.
+  enum class Step : std::uint8_t { none, begun, drained };
+
+  [[gnu::always_inline]] bool transfer() noexcept {
     requester_.end_stream();
     bool served = false;
     if (responder_.poll()) {
@@ -49,43 +106,15 @@ class Channel : public boost::intrusive::list_base_hook<
     return (!requester_.idle() && requester_.progress()) || served;
   }
 
-  /// Asks the peer to ring when there is work. False if there was some already.
-  bool park() noexcept;
-  void unpark() noexcept { link_.peer.stop_listening(); }
-
-  bool lacks_receive() const noexcept { return responder_.waits_for() == Responder::Wait::receive; }
-  void receive_available() noexcept { responder_.receive_available(); }
-
-  /// The socket has closed. The connection ends once what the peer sent has been delivered, or at
-  /// give_up().
-  void peer_closed() noexcept;
-  bool peer_left_in_order() const noexcept {
-    return health_ == Health::peer_closed && link_.peer.farewell() == Farewell::orderly;
-  }
-  void give_up() noexcept;
-
-  /// If this process now exits, that counts as a disconnect.
-  void prepare_for_exit() noexcept { link_.peer.say_farewell(Farewell::orderly); }
-
-  /// Whether the peer may copy to or from any of the consumer's memory, or that of one key.
-  bool exposed() const noexcept { return requester_.exposed() || responder_.exposed(); }
-  bool exposes(Key key) noexcept { return requester_.exposes(key) || responder_.exposes(key); }
-
-  /// Takes exposed memory back, which breaks the connection at the next progress(). False if a copy
-  /// is still running after `patience`.
-  bool withdraw(Clock::duration patience) noexcept;
-
- private:
-  friend class Scheduler;
-  enum class Health : std::uint8_t { sound, withdrawn, peer_closed };
-
   bool wind_up() noexcept;
+  bool progress_while_closing() noexcept;
 
   // The scheduler's.
   bool polled_ = false;
   bool used_ = false;
 
   Health health_ = Health::sound;
+  Step closing_ = Step::none;
   Link link_;
   Responder responder_;
   Requester requester_;

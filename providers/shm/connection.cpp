@@ -13,9 +13,6 @@ using namespace std::chrono_literals;
 using Step = Greeting::Step;
 
 constexpr Clock::duration redial_delay = 10ms;
-/// How long the messages of a peer that has gone wait for a receive.
-constexpr Clock::duration grace_after_disconnect = 2s;
-constexpr Clock::duration grace_after_failure = 250ms;
 constexpr std::string_view requester_left = "the requester gave up before the connection was made";
 constexpr std::string_view request_dropped =
     "the listener dropped the request: it has closed, or its backlog is full";
@@ -96,7 +93,19 @@ void Connection::resume() noexcept {
   channel_->receive_available();
   scheduler_.attend(*channel_);
   // A consumer that is still taking messages gets them all, however slow it is.
-  if (channel_->peer_left_in_order()) timer_.start(grace_after_disconnect);
+  if (channel_->peer_gone()) timer_.start(channel_->orphan_patience());
+}
+
+void Connection::begin_disconnect() noexcept {
+  channel_->begin_disconnect();
+  scheduler_.attend(*channel_);
+}
+
+bool Connection::finish_disconnect() noexcept {
+  channel_->finish_disconnect();
+  channel_->progress();
+  scheduler_.attend(*channel_);
+  return false;
 }
 
 void Connection::on_readable() noexcept {
@@ -132,8 +141,9 @@ void Connection::hear_doorbell() noexcept {
   if (socket_.receive(packet) == Socket::Received::closed) {
     watch_.stop();
     channel_->peer_closed();
-    timer_.start(channel_->peer_left_in_order() ? grace_after_disconnect : grace_after_failure);
+    timer_.start(channel_->orphan_patience());
   }
+  channel_->doorbell_rang();
   scheduler_.wake(*channel_);
 }
 

@@ -25,6 +25,11 @@ class Connection final : public soft::Connection {
     if (channel_ && channel_->lacks_receive()) resume();
   }
 
+  void begin_disconnect() noexcept override;
+  bool finish_disconnect() noexcept override;
+  void deliver_arrived() noexcept override { channel_->deliver_arrived(); }
+  bool quiesce() noexcept override { return !channel_ || channel_->quiesce(); }
+
  private:
   void dial();
   void resume() noexcept;

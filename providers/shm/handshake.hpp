@@ -18,11 +18,11 @@
 
 namespace dapl::shm {
 
-/// Covers the handshake and the shared memory. The two ends must have the same.
 /// How long the listening side waits for each of the connector's packets.
 inline constexpr std::chrono::seconds max_silence{10};
 
-inline constexpr std::uint16_t protocol_version = 1;
+/// Covers the handshake and the shared memory. The two ends must have the same.
+inline constexpr std::uint16_t protocol_version = 2;
 inline constexpr std::size_t max_private_data = 512;
 
 struct Greeting {

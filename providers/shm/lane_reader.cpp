@@ -55,7 +55,7 @@ Advance LaneReader::start_step(std::uint64_t source, Segment destination) noexce
 Advance LaneReader::pull(std::uint64_t source, Segment destination) noexcept {
   switch (peer_.pull({destination.data(), destination.length}, source)) {
     case Copied::all: fetched_ += destination.length; return Advance::some;
-    case Copied::revoked: return Advance::none;
+    case Copied::shut_out: return Advance::none;
     case Copied::bad_address: return Advance::failed;
     case Copied::forbidden: break;
   }
@@ -86,11 +86,30 @@ Advance LaneReader::finish_errand(std::uint64_t source, Segment destination) noe
   return Advance::some;
 }
 
+std::uint32_t LaneReader::completed_sends() const noexcept {
+  LaneReader ahead = *this;
+  std::uint32_t count = 0;
+  for (std::uint32_t cells = 0; cells < lane_.geometry.cells; ++cells) {
+    const Label label = ahead.peek();
+    if (ahead.is_bare(label)) {
+      ahead.consume_bare(label);
+      ++count;
+      continue;
+    }
+    // Requests complete in order, and only a send that is wholly in the lane completes unread.
+    const std::optional<Fragment> fragment = ahead.read(label);
+    if (!fragment || fragment->lent() || !is_send(label.kind)) break;
+    ahead.consume(*fragment);
+    if (fragment->last()) ++count;
+  }
+  return count;
+}
+
 void LaneReader::ask(State errand, std::uint32_t offset, Segment destination) noexcept {
   errand_ = errand;
   errand_offset_ = offset;
   errand_size_ = destination.length;
-  exposed_key_ = destination.key;
+  exposed_ = destination;
 
   Errand& shared = lane_.control->errand;
   shared.loan.store(state_.position.cells, std::memory_order_relaxed);

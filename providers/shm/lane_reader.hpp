@@ -82,9 +82,13 @@ class LaneReader {
     peer_.notify(on_progress);
   }
 
-  /// Whether the writer has been asked to copy into this process, or into one region of it.
+  /// Whether the writer has been asked to copy into this process, or into memory that passes a
+  /// test.
   bool exposed() const noexcept { return errand_ == Errand::State::push; }
-  bool exposes(Key key) const noexcept { return exposed() && exposed_key_ == key; }
+  bool exposes(const SegmentTest& test) const noexcept { return exposed() && test(exposed_); }
+
+  /// How many of the messages in the lane are sends that their writer has completed.
+  std::uint32_t completed_sends() const noexcept;
 
  private:
   const std::byte* body() const noexcept { return lane_.cell(state_.position.cells).body.data(); }
@@ -107,7 +111,7 @@ class LaneReader {
   std::uint32_t fetched_ = 0;
   Errand::State errand_ = Errand::State::none;  // or push or stage, as asked
   std::uint32_t errand_offset_ = 0, errand_size_ = 0;
-  Key exposed_key_ = 0;
+  Segment exposed_{};
 };
 
 }  // namespace dapl::shm

@@ -118,10 +118,10 @@ void LaneWriter::read_receipts() noexcept {
   delivered_ = delivered;
 }
 
-bool LaneWriter::lends(Key key) noexcept {
+bool LaneWriter::lends(const SegmentTest& test) noexcept {
   if (lending()) read_receipts();
   for (std::uint32_t at = loans_returned_; at != loans_made_; ++at) {
-    if (loans_[at % max_loans].memory.key == key) return true;
+    if (test(loans_[at % max_loans].memory)) return true;
   }
   return false;
 }

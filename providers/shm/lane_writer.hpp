@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <span>
 #include <utility>
 
@@ -17,6 +18,8 @@ namespace dapl::shm {
 
 /// How far a call got with a message or a fragment.
 enum class Advance : std::uint8_t { none, some, finished, failed };
+
+using SegmentTest = std::function<bool(const Segment&)>;
 
 struct Message {
   Kind kind;
@@ -78,7 +81,7 @@ class LaneWriter {
 
   bool lending() const noexcept { return loans_made_ != loans_returned_; }
   std::uint32_t loans_made() const noexcept { return loans_made_; }
-  bool lends(Key key) noexcept;
+  bool lends(const SegmentTest& test) noexcept;
 
   /// Copies a part of a loan if the reader asks for that. True if it did.
   bool run_errand() noexcept;

@@ -4,8 +4,6 @@
 // any time, so a value is read once and checked before it is used.
 #pragma once
 
-#include <sys/uio.h>
-
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -40,15 +38,15 @@ struct alignas(apart) Errand {
   std::atomic<std::uint64_t> destination;
 };
 
+/// Whether an end may start a copy to or from the other's memory.
+enum class Gate : std::uint32_t { open, suspended, revoked };
+
 /// One end's access to the other's memory. See Peer.
 struct alignas(apart) Claim {
   Word held;
-  Word revoked;
-  /// An iovec, which the kernel reads from here.
-  std::atomic<std::uintptr_t> base;
-  std::atomic<std::size_t> length;
+  std::atomic<Gate> gate;  // set by the owner of the memory
+  std::uint32_t zero;      // what the kernel copies into `held`
 };
-static_assert(offsetof(Claim, length) - offsetof(Claim, base) == offsetof(iovec, iov_len));
 
 /// What an end that no longer polls wants its doorbell rung for.
 enum Wake : std::uint32_t {
@@ -66,12 +64,22 @@ enum class Farewell : std::uint32_t {
   could_not_respond,
 };
 
+/// How far an end is with a graceful disconnect.
+enum class Closing : std::uint32_t {
+  no,
+  yes,
+  without_receives,  // a message has found no receive, so it and those after it are given up
+};
+
 /// What one end tells the other. It is rarely written, so reading it costs no cache miss.
 struct alignas(apart) Notices {
   Word wake;
   Word refuses_loans;
   Word refuses_pushes;
   std::atomic<Farewell> farewell;
+  std::atomic<Closing> closing;
+  /// Where the peer's Claim lies in this end's address space.
+  std::atomic<std::uintptr_t> peer_claim_address;
 };
 
 struct LaneControl {
@@ -85,7 +93,7 @@ struct EndControl {
   LaneControl requests, responses;  // of the lanes that this end writes
 };
 
-inline constexpr std::uint32_t staging_size = 64 << 10;
+inline constexpr std::uint32_t staging_size = 32 << 10;
 
 template <Geometry geometry>
 struct alignas(page) LaneStorage {
@@ -109,6 +117,9 @@ struct Shared {
   std::array<EndControl, 2> control;  // by Side
   std::array<EndStorage, 2> storage;
 };
+
+// "ulimit -f" applies to the file, and batch systems set it as low as this.
+static_assert(sizeof(Shared) <= 1 << 20);
 
 /// Where one lane is.
 struct Lane {

@@ -1,61 +1,18 @@
 #include "providers/shm/peer.hpp"
 
-#include <dirent.h>
-#include <sched.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
-#include <memory>
 
 #include "dat/base/diagnostics.hpp"
 
 namespace dapl::shm {
-namespace {
-
-using namespace std::chrono_literals;
-
-/// The letter that /proc gives for the state of a thread, or 0.
-char thread_state(pid_t process, const char* thread) noexcept {
-  std::array<char, 320> text{};
-  std::snprintf(text.data(), text.size(), "/proc/%d/task/%s/stat", process, thread);
-  std::FILE* file = std::fopen(text.data(), "rce");  // "c": no cancellation point
-  if (file == nullptr) return 0;
-  text[std::fread(text.data(), 1, text.size() - 1, file)] = 0;
-  std::fclose(file);
-  const char* name_end = std::strrchr(text.data(), ')');
-  return name_end != nullptr && name_end[1] == ' ' ? name_end[2] : '\0';
-}
-
-bool proc_shows_this_pid_namespace() noexcept {
-  std::array<char, 16> self{};
-  return readlink("/proc/self", self.data(), self.size() - 1) > 0 &&
-         std::strtol(self.data(), nullptr, 10) == getpid();
-}
-
-/// A thread inside a cross-process copy runs or sleeps uninterruptibly: signals and debuggers stop
-/// it only outside. False if in doubt.
-bool surely_not_copying(pid_t process) noexcept {
-  if (!proc_shows_this_pid_namespace()) return false;
-  std::array<char, 32> path{};
-  std::snprintf(path.data(), path.size(), "/proc/%d/task", process);
-  const std::unique_ptr<DIR, int (*)(DIR*)> threads(opendir(path.data()), closedir);
-  if (!threads) return false;
-  while (const dirent* thread = readdir(threads.get())) {
-    if (thread->d_name[0] == '.') continue;
-    const char state = thread_state(process, thread->d_name);
-    if (state == 0 || state == 'R' || state == 'D') return false;
-  }
-  return true;
-}
-
-}  // namespace
 
 Peer::Peer(const Socket& socket, pid_t pid, EndControl& ours, EndControl& theirs) noexcept
     : socket_(socket), pid_(pid), ours_(ours), theirs_(theirs) {
+  ours_.notices.peer_claim_address.store(reinterpret_cast<std::uintptr_t>(&theirs_.claim));
   if (pid_ != 0) return;
   ours_.notices.refuses_loans.store(1, std::memory_order_relaxed);
   ours_.notices.refuses_pushes.store(1, std::memory_order_relaxed);
@@ -83,21 +40,28 @@ Copied Peer::copy(long call, Word& refusal, std::span<std::byte> local,
   if (pid_ == 0 || set(refusal)) return Copied::forbidden;
   // The call names a bare pid. While the socket is open, that is still the peer and still the same
   // program: this tells what a pidfd would, notices an exec too, and costs no descriptor.
-  if (socket_.peer_closed()) return Copied::revoked;
+  if (socket_.peer_closed()) return Copied::shut_out;
 
   Claim& claim = ours_.claim;
-  claim.base.store(static_cast<std::uintptr_t>(remote), std::memory_order_relaxed);
-  claim.length.store(local.size(), std::memory_order_relaxed);
   claim.held.store(1);
-  const iovec vector{local.data(), local.size()};
+  if (claim.gate.load() != Gate::open) {
+    claim.held.store(0);
+    return Copied::shut_out;
+  }
+  const bool pushing = call == SYS_process_vm_writev;
+  const std::uintptr_t claim_there = theirs_.notices.peer_claim_address.load() +
+                                     (pushing ? offsetof(Claim, held) : offsetof(Claim, zero));
+  void* const claim_here = pushing ? static_cast<void*>(&claim.zero) : &claim.held;
+  const std::array here{iovec{local.data(), local.size()}, iovec{claim_here, sizeof claim.held}};
+  const std::array there{iovec{reinterpret_cast<void*>(remote), local.size()},
+                         iovec{reinterpret_cast<void*>(claim_there), sizeof claim.held}};
   const long copied =
-      claim.revoked.load() != 0 ? 0 : syscall(call, pid_, &vector, 1UL, &claim.base, 1UL, 0UL);
+      syscall(call, pid_, here.data(), here.size(), there.data(), there.size(), 0UL);
   const int failure = copied < 0 ? errno : EFAULT;
   claim.held.store(0);
 
-  // A revoker that ran out of patience has let its memory go while the copy ran.
-  if (claim.revoked.load() != 0 || failure == ESRCH) return Copied::revoked;
-  if (copied == static_cast<long>(local.size())) return Copied::all;
+  if (copied >= static_cast<long>(local.size())) return Copied::all;
+  // ESRCH is no proof of death: a process whose main thread has exited gives it too.
   if (failure == EFAULT) return Copied::bad_address;
   refusal.store(1, std::memory_order_relaxed);
   dat::log(dat::Topic::connection,
@@ -106,25 +70,18 @@ Copied Peer::copy(long call, Word& refusal, std::span<std::byte> local,
   return Copied::forbidden;
 }
 
-bool Peer::revoke(Clock::duration patience) noexcept {
-  Claim& claim = theirs_.claim;
-  claim.revoked.store(1);
-  claim.length.store(0);
-  if (claim.held.load() == 0) return true;
+void Peer::suspend() noexcept {
+  Gate open = Gate::open;
+  theirs_.claim.gate.compare_exchange_strong(open, Gate::suspended);
+}
 
-  const Deadline start = Clock::now();
-  while (claim.held.load() != 0) {
-    const Clock::duration waited = Clock::now() - start;
-    if (waited < 1ms) {
-      sched_yield();
-      continue;
-    }
-    if (socket_.peer_closed() || surely_not_copying(pid_)) break;
-    if (waited > patience) return false;
-    timespec pause{.tv_nsec = std::chrono::nanoseconds(1ms).count()};
-    syscall(SYS_ppoll, nullptr, 0, &pause, nullptr, 0);
-  }
-  return true;
+void Peer::resume() noexcept {
+  Gate suspended = Gate::suspended;
+  if (theirs_.claim.gate.compare_exchange_strong(suspended, Gate::open)) notify(on_progress);
+}
+
+void Peer::announce(Closing closing) noexcept {
+  if (ours_.notices.closing.exchange(closing) != closing) socket_.ring();
 }
 
 }  // namespace dapl::shm

@@ -14,13 +14,14 @@ namespace dapl::shm {
 enum class Copied : std::uint8_t {
   all,
   forbidden,  // by seccomp, Yama or the like
-  revoked,    // the peer is ending the connection, or has died
+  shut_out,   // for a moment, or because the peer is ending the connection or has died
   bad_address,
 };
 
-/// An end copies to or from the other's memory only while it holds its Claim, and the other can
-/// revoke that for good. The kernel reads the copy's length from the claim itself, so a holder that
-/// is stopped on its way into the system call copies nothing when it goes on.
+/// An end copies to or from the other's memory only while it holds its Claim, and takes that only
+/// while the other's gate is open. The owner of the memory shuts the gate and then waits for the
+/// claim to clear, however long that takes. The kernel clears it as the last step of the copy, so a
+/// process that is stopped as the system call returns keeps nobody waiting.
 class Peer {
  public:
   /// `pid` is 0 if the peer's memory is out of reach.
@@ -55,8 +56,15 @@ class Peer {
   Copied pull(std::span<std::byte> to, std::uint64_t from) noexcept;
   Copied push(std::uint64_t to, std::span<std::byte> from) noexcept;
 
-  /// Ends the peer's access to this process. False if a copy is still running after `patience`.
-  bool revoke(Clock::duration patience) noexcept;
+  // The peer's access to this process.
+  void suspend() noexcept;
+  void resume() noexcept;
+  void revoke() noexcept { theirs_.claim.gate.store(Gate::revoked); }
+  bool copying() const noexcept { return theirs_.claim.held.load() != 0 && !socket_.peer_closed(); }
+
+  /// The doorbell makes the peer look, so that no poll has to.
+  void announce(Closing closing) noexcept;
+  Closing closing() const noexcept { return theirs_.notices.closing.load(); }
 
  private:
   static bool set(const Word& flag) noexcept { return flag.load(std::memory_order_relaxed) != 0; }

@@ -32,6 +32,12 @@ class Requester {
   /// True if it got anywhere.
   bool progress() noexcept;
 
+  /// Whether the peer has taken every request, the sends that completed early too.
+  bool all_taken() noexcept {
+    requests_.read_receipts();
+    return idle() && requests_.delivered() == next_ - first_;
+  }
+
   /// Completes what the peer finished before it closed.
   void settle() noexcept;
   /// Fails the request at which the peer stopped, if it is still outstanding.
@@ -40,7 +46,9 @@ class Requester {
   void check_oldest() noexcept;
 
   bool exposed() const noexcept { return requests_.lending() || responses_.exposed(); }
-  bool exposes(Key key) noexcept { return requests_.lends(key) || responses_.exposes(key); }
+  bool exposes(const SegmentTest& test) noexcept {
+    return requests_.lends(test) || responses_.exposes(test);
+  }
   void abandon_loans() noexcept { requests_.abandon_loans(); }
 
  private:

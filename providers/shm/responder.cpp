@@ -57,6 +57,15 @@ inline Advance Responder::take_bare(Label label) noexcept {
   return Advance::finished;
 }
 
+void Responder::deliver_arrived() noexcept {
+  for (std::uint32_t cells = 0; cells < request_geometry.cells && !link_.over(); ++cells) {
+    const Label label = requests_.peek();
+    if (!requests_.is_new(label) || !is_send(label.kind) || (label.flags & Label::lent) != 0) break;
+    if ((requests_.is_bare(label) ? take_bare(label) : take(label)) != Advance::finished) break;
+  }
+  acknowledge();
+}
+
 Advance Responder::take(Label label) noexcept {
   const std::optional<Fragment> fragment = requests_.read(label);
   if (!fragment || label.kind == Kind::response) {
@@ -64,7 +73,7 @@ Advance Responder::take(Label label) noexcept {
     return Advance::failed;
   }
   Advance advance = Advance::finished;
-  if (label.kind == Kind::send || label.kind == Kind::send_invalidate) {
+  if (is_send(label.kind)) {
     advance = take_send(*fragment);
   } else if (label.kind == Kind::write || label.kind == Kind::write_immediate) {
     advance = take_write(*fragment);

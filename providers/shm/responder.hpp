@@ -29,6 +29,14 @@ class Responder {
   /// True if it got anywhere.
   bool serve() noexcept;
 
+  /// Puts the sends that the peer has completed into the receives that are posted.
+  void deliver_arrived() noexcept;
+  std::uint32_t completed_sends() const noexcept { return requests_.completed_sends(); }
+  /// Sends the receipts that would otherwise be put off.
+  void acknowledge() noexcept {
+    if (requests_.owes_receipts()) requests_.send_receipts();
+  }
+
   /// Whether requests have been served with no idle poll, and no end_stream(), since.
   bool streaming() const noexcept { return streaming_; }
   void end_stream() noexcept { streaming_ = false; }
@@ -39,7 +47,9 @@ class Responder {
   void peer_gone() noexcept { peer_gone_ = true; }
 
   bool exposed() const noexcept { return responses_.lending() || requests_.exposed(); }
-  bool exposes(Key key) noexcept { return responses_.lends(key) || requests_.exposes(key); }
+  bool exposes(const SegmentTest& test) noexcept {
+    return responses_.lends(test) || requests_.exposes(test);
+  }
   void abandon_loans() noexcept { responses_.abandon_loans(); }
 
  private:

@@ -77,18 +77,45 @@ void Scheduler::rouse() noexcept {
   syscall(SYS_write, alarm_.get(), &one, sizeof one);
 }
 
-bool Scheduler::withdraw(Key key, Clock::duration patience) noexcept {
-  bool ended = true;
+// A copy may outlive the window that it began through, so this goes by address and not by key.
+bool Scheduler::suspend(const soft::Region& region) noexcept {
+  const auto start = reinterpret_cast<std::uintptr_t>(region.spec().address);
+  const std::uint64_t end = start + region.spec().length;
+  const SegmentTest overlaps = [start, end](const Segment& memory) {
+    return memory.address < end && start < memory.address + memory.length;
+  };
+  bool quiet = true;
+  for (List* list : {&polled_, &parked_exposed_}) {
+    for (Channel& channel : *list) {
+      if (!channel.exposes(overlaps)) continue;
+      suspended_ = true;
+      quiet &= channel.suspend();
+    }
+  }
+  return quiet;
+}
+
+void Scheduler::resume() noexcept {
+  if (!std::exchange(suspended_, false)) return;
+  for (List* list : {&polled_, &parked_, &parked_exposed_}) {
+    for (Channel& channel : *list) channel.resume();
+  }
+}
+
+void Scheduler::withdraw(const soft::Region& region) noexcept {
+  const SegmentTest has_key = [key = region.local_key()](const Segment& memory) {
+    return memory.key == key;
+  };
   for (List* list : {&polled_, &parked_exposed_}) {
     for (auto next = list->begin(); next != list->end();) {
       Channel& channel = *next++;
-      if (!channel.exposes(key)) continue;
-      ended &= channel.withdraw(patience);
+      if (!channel.exposes(has_key)) continue;
+      channel.withdraw();
       wake(channel);
       rouse();
     }
   }
-  return ended;
+  resume();
 }
 
 void Scheduler::prepare_for_exit() noexcept {

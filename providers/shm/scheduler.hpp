@@ -41,9 +41,13 @@ class Scheduler {
   /// From a handler of the reactor, after which the core polls.
   void wake(Channel& channel) noexcept;
 
-  /// Ends every peer's access to the memory of a key. False if a copy is still running after
-  /// `patience`.
-  bool withdraw(Key key, Clock::duration patience) noexcept;
+  // These three concern the peers that may copy to or from a region.
+
+  /// Keeps them from starting a copy. False if one is running.
+  bool suspend(const soft::Region& region) noexcept;
+  void resume() noexcept;
+  /// Breaks the connections that still need the region's key, and resumes the others.
+  void withdraw(const soft::Region& region) noexcept;
 
   void prepare_for_exit() noexcept;
 
@@ -60,6 +64,7 @@ class Scheduler {
   List polled_;
   bool armed_ = false;
   bool roused_ = false;
+  bool suspended_ = false;
   std::uint32_t looks_ = 0;
   List parked_;
   /// Parked too, but with memory open to the peer; apart, so that freeing a region finds them.

@@ -15,12 +15,10 @@ class Region final : public soft::Region {
   Region(Transport& transport, const RegionSpec& spec, std::uint64_t only_for)
       : soft::Region(transport.keys(), spec, only_for), scheduler_(transport.scheduler()) {}
 
-  // Windows, and the regions of an IA that closes, go without being asked.
-  ~Region() override { scheduler_.withdraw(local_key(), max_wait_for_copy); }
+  ~Region() override { scheduler_.withdraw(*this); }
 
-  bool quiesce() noexcept override {
-    return scheduler_.withdraw(local_key(), std::chrono::seconds(1));
-  }
+  bool quiesce() noexcept override { return scheduler_.suspend(*this); }
+  void resume() noexcept override { scheduler_.resume(); }
 
  private:
   Scheduler& scheduler_;

@@ -22,6 +22,7 @@ conformance = executable(
   'extension_test.cpp',
   'limit_test.cpp',
   'promise_test.cpp',
+  'ending_test.cpp',
   'consumer_test.cpp',
   dependencies: [gtest_dep, test_support_dep],
   # OpenFabrics' libdat2 lacks some calls. Bound lazily, each fails only the tests that make it.

@@ -9,8 +9,8 @@
 
 #include "test/conformance/allocations.hpp"
 #include "test/conformance/fixture.hpp"
+#include "test/conformance/spawn.hpp"
 #include "test/support/background.hpp"
-#include "test/support/child.hpp"
 #include "test/support/threads.hpp"
 
 namespace conformance {
@@ -155,34 +155,25 @@ TEST_F(LateReceives, DoNotHoldUpOtherTraffic) {
   exchange();
 }
 
+TEST_F(LateReceives, DoNotHoldUpTheAnswerToARead) {
+  const Buffer source = client_side.buffer(300 * kib);
+  const Buffer into = server_side.buffer(300 * kib);
+  source.fill(1);
+  for (const std::size_t size : {std::size_t{8}, 4 * kib, 4 * mib, 4 * mib}) {
+    client.send(client_side.buffer(size));
+  }
+  must_be_empty(server.recv_evd, glance);
+  server.read(into, source.remote());
+  next_success(server.request_evd);
+  EXPECT_TRUE(into.holds(1));
+}
+
 TEST_F(LateReceives, DoNotHideADisconnect) {
   client.send(client_side.buffer(8));
   must_be_empty(server.recv_evd, glance);
   must(dat_ep_disconnect(client.handle, abrupt));
   next_ending(server.connect_evd);
 }
-
-/// A process that connects, and does as `act` says.
-Child spawn_client(const std::function<void(const Channel&, Adapter&, const Endpoint&)>& act) {
-  return Child([&act](const Channel& test) {
-    Adapter side(adapter_name());
-    const Endpoint endpoint = side.endpoint();
-    connect(endpoint, test.receive<Address>());
-    act(test, side, endpoint);
-  });
-}
-
-/// The test's end of a connection to a spawned client.
-struct Host {
-  void accept_from(const Child& client) {
-    const Listener listener = side.listen();
-    client.channel().send(listener.address);
-    accept(endpoint, listener);
-  }
-
-  Adapter side{adapter_name()};
-  Endpoint endpoint = side.endpoint();
-};
 
 TEST(OneSidedness, ATargetThatMakesNoCallIsWrittenAndRead) {
   constexpr std::size_t size = 3 * mib;
@@ -209,6 +200,35 @@ TEST(OneSidedness, ATargetThatMakesNoCallIsWrittenAndRead) {
   EXPECT_TRUE(into.holds(1));
   target.channel().notify();
   target.join();
+}
+
+TEST(OneSidedness, ACompletedWriteIsInTheTargetsMemory) {
+  static constexpr std::array<std::size_t, 3> sizes{8, 40 * kib, 2 * mib};
+  static constexpr std::uint64_t rounds = 8 * sizes.size();
+  Child writer = spawn_client([](const Channel& test, Adapter& side, const Endpoint& endpoint) {
+    const Buffer memory = side.buffer(sizes.back());
+    for (std::uint64_t round = 0; round < rounds; ++round) {
+      const auto remote = test.receive<DAT_RMR_TRIPLET>();
+      const Buffer from = memory.slice(0, remote.segment_length);
+      from.fill(round);
+      endpoint.write(from, remote);
+      next_success(endpoint.request_evd);
+      test.send(from.bytes.back());
+    }
+    test.await();
+  });
+  Host host;
+  require(feature::sends_wait, host.side);  // otherwise this is iWARP, and the device decides
+  host.accept_from(writer);
+  for (std::uint64_t round = 0; round < rounds; ++round) {
+    const Buffer into = host.side.buffer(sizes.at(round % sizes.size()));
+    writer.channel().send(into.remote());
+    const auto last = writer.channel().receive<std::uint8_t>();
+    ASSERT_EQ(std::atomic_ref(into.bytes.back()).load(), last) << "round " << round;
+    ASSERT_TRUE(into.holds(round));
+  }
+  writer.channel().notify();
+  writer.join();
 }
 
 /// The receiver watches the last word, making no call, then clears it and asks for more.

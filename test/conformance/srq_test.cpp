@@ -1,5 +1,6 @@
 // Shared receive queues and their watermarks.
 #include <array>
+#include <map>
 
 #include "test/conformance/fixture.hpp"
 
@@ -84,6 +85,31 @@ class Srqs : public TwoSides {
  private:
   std::uint64_t supplied_ = 0;
 };
+
+TEST_F(Srqs, ServeEveryConnectionThatHasMessagesWaiting) {
+  require(feature::sends_wait);
+  constexpr std::size_t connections = 4;
+  constexpr int waiting = 40;
+  DAT_EVD_HANDLE received = server_side.evd(DAT_EVD_DTO_FLAG);
+  const DAT_EP_ATTR attributes = modest_attributes();
+  for (std::size_t connection = 0; connection < connections; ++connection) {
+    prepare();
+    server.recv_evd = received;
+    must(create_server(server_side.pz(), &attributes));
+    establish();
+    for (int sent = 0; sent < waiting; ++sent) send(client, 0);
+  }
+  // A device serves whichever sender happens to try again first.
+  if (!event_within(client.request_evd, 10 * glance)) skip("sends wait at the sender");
+  must_be_empty(received, glance);
+
+  std::map<DAT_EP_HANDLE, int> served;
+  for (int taken = 0; taken < waiting; ++taken) {
+    must(post(slot(0).local()));
+    ++served[next_success(received).ep_handle];
+  }
+  EXPECT_EQ(served.size(), connections);
+}
 
 TEST_F(Srqs, ReportWhatTheyWereMadeWith) {
   const DAT_SRQ_PARAM param = query();

@@ -15,6 +15,7 @@ faults = executable(
   'field_cases.cpp',
   'forks.cpp',
   'links.cpp',
+  'model_lockstep.cpp',
   'model_walk.cpp',
   'peer_death.cpp',
   'resources.cpp',

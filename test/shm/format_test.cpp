@@ -26,7 +26,7 @@ TEST(Handshake, HasTheDocumentedLayout) {
   const std::vector<std::byte> packet = request_with(1);
   const struct {
     std::array<char, 4> magic{'D', 'S', 'H', 'M'};
-    std::uint16_t version = 1;
+    std::uint16_t version = 2;
     std::uint8_t step = 1, pointer_size = sizeof(void*);
     std::uint32_t reads_in = 3, reads_out = 4, private_data_size = 1;
   } header;

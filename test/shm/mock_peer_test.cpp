@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "test/support/background.hpp"
 #include "test/support/child.hpp"
 #include "test/support/connection.hpp"
 
@@ -209,11 +210,9 @@ TEST_F(AgainstMock, LmrFreeWaitsForARunningCopy) {
   mock.ours().claim.held = 1;
 
   EXPECT_EQ(dat_lmr_free(unrelated.lmr), DAT_SUCCESS);
-  EXPECT_EQ(mock.ours().claim.revoked, 0U);
-  // The connection's end waits for the copy too, so it must end meanwhile.
+  EXPECT_EQ(mock.ours().claim.gate, Gate::open);
   std::thread copier([&] {
-    support::eventually([&] { return mock.ours().claim.revoked != 0; });
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    support::eventually([&] { return mock.ours().claim.gate != Gate::open; });
     mock.ours().claim.held = 0;
   });
   const DAT_RETURN code = dat_lmr_free(lent.lmr);
@@ -223,25 +222,62 @@ TEST_F(AgainstMock, LmrFreeWaitsForARunningCopy) {
   expect_only_this_connection_breaks();
 }
 
-TEST_F(AgainstMock, LmrFreeIsRefusedWhileACopyDoesNotEnd) {
+TEST_F(AgainstMock, ARefusedLmrFreeChangesNothing) {
   const MockPeer mock = connected_mock();
   const Buffer lent = adapter.buffer(large);
   endpoint.send(lent);
   mock.ours().claim.held = 1;
-  EXPECT_EQ(dat_lmr_free(lent.lmr), support::bad_state(DAT_INVALID_STATE_LMR_IN_USE));
+  support::Background freeing([&] { return dat_lmr_free(lent.lmr); });
+  support::eventually([&] { return mock.ours().claim.gate == Gate::suspended; });
+  EXPECT_EQ(freeing.result(), support::bad_state(DAT_INVALID_STATE_LMR_IN_USE));
+  EXPECT_EQ(mock.ours().claim.gate, Gate::open);
+  EXPECT_EQ(endpoint.state(), DAT_EP_STATE_CONNECTED);
+  support::must_be_empty(endpoint.request_evd);
   mock.ours().claim.held = 0;
   EXPECT_EQ(dat_lmr_free(lent.lmr), DAT_SUCCESS);
 }
 
-TEST(AgainstStoppedMock, AClaimIsCancelledRatherThanAwaited) {
+TEST_F(AgainstMock, NothingIsFlushedUnderARunningCopy) {
+  const MockPeer mock = connected_mock();
+  endpoint.recv(adapter.buffer(large));
+  mock.ours().claim.held = 1;
+  support::must(dat_ep_disconnect(endpoint.handle, DAT_CLOSE_ABRUPT_FLAG));
+  EXPECT_EQ(mock.ours().claim.gate, Gate::revoked);
+  EXPECT_EQ(endpoint.state(), DAT_EP_STATE_DISCONNECT_PENDING);
+  support::must_be_empty(endpoint.recv_evd);
+  mock.ours().claim.held = 0;
+  next_completion(endpoint.recv_evd, DAT_DTO_ERR_FLUSHED);
+  EXPECT_EQ(next_ending(endpoint.connect_evd), DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+TEST_F(AgainstMock, EpFreeWaitsForARunningCopyWithTheLockReleased) {
+  const MockPeer mock = connected_mock();
+  mock.ours().claim.held = 1;
+  support::Background freeing([&] { return dat_ep_free(endpoint.handle); });
+  support::eventually([&] { return mock.ours().claim.gate == Gate::revoked; });
+  expect_service();
+  EXPECT_FALSE(freeing.done());
+  mock.ours().claim.held = 0;
+  EXPECT_EQ(freeing.result(), DAT_SUCCESS);
+}
+
+TEST_F(AgainstMock, IaCloseWaitsForARunningCopy) {
+  const MockPeer mock = connected_mock();
+  mock.ours().claim.held = 1;
+  support::Background closing([&] { return adapter.close(); });
+  support::eventually([&] { return mock.ours().claim.gate == Gate::revoked; });
+  closing.await_sleep();
+  mock.ours().claim.held = 0;
+  EXPECT_EQ(closing.result(), DAT_SUCCESS);
+}
+
+TEST(AgainstStoppedMock, AClaimHoldsUntilItsProcessDies) {
   support::Child child([](const support::Channel& channel) {
     MockPeer mock(channel.receive<Qualifier>());
     mock.finish_handshake();
-    mock.ours().claim.length = large / 2;
     mock.ours().claim.held = 1;
     channel.notify();
     channel.await();
-    channel.send(mock.ours().claim.length.load());
   });
   support::Adapter adapter("shm");
   const support::Listener listener = adapter.listen();
@@ -253,12 +289,9 @@ TEST(AgainstStoppedMock, AClaimIsCancelledRatherThanAwaited) {
   child.stop();
 
   endpoint.send(lent);
+  EXPECT_EQ(dat_lmr_free(lent.lmr), support::bad_state(DAT_INVALID_STATE_LMR_IN_USE));
+  child.kill();
   EXPECT_EQ(dat_lmr_free(lent.lmr), DAT_SUCCESS);
-  next_completion(endpoint.request_evd, DAT_DTO_ERR_LOCAL_PROTECTION);
-  child.resume();
-  child.channel().notify();
-  EXPECT_EQ(child.channel().receive<std::size_t>(), 0U) << "what the kernel would still copy";
-  child.join();
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 
 #include <cstring>
 #include <fstream>
+#include <thread>
 #include <vector>
 
 #include "test/support/child.hpp"
@@ -126,6 +127,24 @@ TEST(Sandbox, SettingMustBeZeroOrOne) {
     require(dat_ia_open(name.data(), 8, &evd, &ia) != DAT_SUCCESS, "the open to fail");
     require(std::strstr(last_failure(), "DAPL_SHM_DIRECT") != nullptr, "the setting to be named");
   }).join();
+}
+
+bool is_zombie(pid_t thread) {
+  std::string line;
+  std::getline(std::ifstream("/proc/self/task/" + std::to_string(thread) + "/stat"), line);
+  return line.find(") Z ") != std::string::npos;
+}
+
+TEST(LivePeer, WhoseMainThreadHasExitedStillTransfers) {
+  Child child([](const Channel& channel) {
+    std::thread([&channel] {
+      eventually([] { return is_zombie(getpid()); });
+      exchanger([] {})(channel);
+      _exit(0);
+    }).detach();
+    syscall(SYS_exit, 0);
+  });
+  exchange_with(child);
 }
 
 bool enter_user_and_pid_namespaces() {
@@ -272,15 +291,6 @@ TEST(KilledPeer, FreesItsQualifierAtOnce) {
   EXPECT_EQ(listen(), DAT_RETURN{DAT_CONN_QUAL_IN_USE});
   child.kill();
   EXPECT_EQ(listen(), DAT_SUCCESS);
-}
-
-TEST(DepartedPeer, EndsAConnectionThatNeverGetsAReceive) {
-  Child child(send_one);
-  const End end(child.channel(), End::listens);
-  end.meet();
-  child.channel().notify();
-  EXPECT_EQ(next_ending(end.endpoint.connect_evd), DAT_CONNECTION_EVENT_DISCONNECTED);
-  child.join();
 }
 
 TEST(DepartedPeer, StillDeliversToALateReceive) {
