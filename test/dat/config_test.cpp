@@ -89,13 +89,14 @@ TEST(Config, AnotherEncodingIsNamedWithTheCommandThatConvertsIt) {
   for (const std::string encoding :
        {"UTF-16", "UTF-16LE", "UTF-16BE", "UTF-32", "UTF-32LE", "UTF-32BE", "WINDOWS-1252"}) {
     SCOPED_TRACE(encoding);
-    const TemporaryFile saved(run("iconv -f UTF-8 -t " + encoding + ' ' + original.path()).out);
+    const TemporaryFile saved(
+        run_shell("iconv -f UTF-8 -t " + encoding + ' ' + original.path()).out);
     const dat::ParsedConfig config = dat::parse_config(saved.read());
     EXPECT_EQ(config.entries.size(), 0U);
     const std::string cause = config.skipped.empty() ? config.refusal : config.skipped[0].cause;
     const std::string command = "iconv -f " + encoding + " -t UTF-8";
     ASSERT_TRUE(contains(cause, "not UTF-8; convert the file with \"" + command + '"'));
-    const auto converted = dat::parse_config(run(command + ' ' + saved.path()).out);
+    const auto converted = dat::parse_config(run_shell(command + ' ' + saved.path()).out);
     EXPECT_TRUE(without_lines(converted.entries) == clean_entries);
   }
 }

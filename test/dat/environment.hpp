@@ -3,24 +3,16 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "test/support/process.hpp"
+#include "test/support/temporary_file.hpp"
 
 namespace dat_test {
 
-/// A file that lasts as long as this object.
-class TemporaryFile {
- public:
-  explicit TemporaryFile(std::string_view contents);
-  ~TemporaryFile();
-  TemporaryFile(const TemporaryFile&) = delete;
-  TemporaryFile& operator=(const TemporaryFile&) = delete;
-
-  [[nodiscard]] const std::string& path() const { return path_; }
-  [[nodiscard]] std::string read() const;
-
- private:
-  std::string path_;
-};
+using support::built;
+using support::Outcome;
+using support::run_shell;
+using support::TemporaryFile;
 
 /// Sets DAT_OVERRIDE for this process and those that it starts.
 class DatConf : public TemporaryFile {
@@ -35,18 +27,6 @@ class DatConf : public TemporaryFile {
 std::string entry(const std::string& name, const std::string& api = "u2.0",
                   const std::string& library = "libdapl-tcp.so.2",
                   const std::string& instance_data = "lo 0");
-
-/// A file of the build tree.
-std::string built(const std::string& path);
-
-struct Outcome {
-  int status;  // as a shell gives it
-  std::string out;
-  std::string err;
-};
-
-/// Runs a shell command, for at most two minutes.
-Outcome run(const std::string& command);
 
 /// The command of test/dat/exchange.c. Each API is "udapl2", "udapl1" or "kdapl".
 std::string exchange(const std::string& server_api, const std::string& server_adapter,

@@ -3,10 +3,10 @@ environment_dep = declare_dependency(
   link_with: static_library(
     'dat-test-environment',
     'environment.cpp',
-    cpp_args: ['-O0', '-DBUILD_ROOT="@0@"'.format(meson.project_build_root())],
+    cpp_args: '-O0',
     include_directories: source_root,
   ),
-  dependencies: gtest_dep,
+  dependencies: [gtest_dep, test_system_dep],
 )
 
 helpers = [

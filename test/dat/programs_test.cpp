@@ -33,21 +33,21 @@ TEST(Fronts, EachPairConnectsInOneProcessUnderRtldLocal) {
   const DatConf empty;
   for (const char* server : {"udapl2", "udapl1", "kdapl"}) {
     for (const char* client : {"udapl2", "udapl1", "kdapl"}) {
-      EXPECT_TRUE(exchanged(run(exchange(server, "tcp", client, "tcp")))) << server << client;
+      EXPECT_TRUE(exchanged(run_shell(exchange(server, "tcp", client, "tcp")))) << server << client;
     }
   }
-  EXPECT_TRUE(exchanged(run(exchange("udapl1", "shm", "kdapl", "shm"))));
+  EXPECT_TRUE(exchanged(run_shell(exchange("udapl1", "shm", "kdapl", "shm"))));
 }
 
 TEST(Fronts, EachOpensItsOwnEntriesOfAMixedFile) {
   // The name is one, and only the right entry of each pair reaches the other side.
   const DatConf conf(entry("a", "u1.2") + entry("a", "u2.0", "libdapl-shm.so.2", "") +
                      entry("a", "k2.0") + entry("new") + entry("old", "u1.2"));
-  EXPECT_TRUE(exchanged(run(exchange("udapl1", "a", "udapl2", "new"))));
-  EXPECT_TRUE(exchanged(run(exchange("udapl2", "a", "udapl1", "shm"))));
-  EXPECT_TRUE(exchanged(run(exchange("kdapl", "a", "udapl1", "old"))));
-  EXPECT_TRUE(exchanged(run(exchange("kdapl", "new", "udapl2", "new"))));
-  const Outcome wrong = run("DAT_DBG_TYPE=1 " + exchange("udapl2", "new", "udapl1", "new"));
+  EXPECT_TRUE(exchanged(run_shell(exchange("udapl1", "a", "udapl2", "new"))));
+  EXPECT_TRUE(exchanged(run_shell(exchange("udapl2", "a", "udapl1", "shm"))));
+  EXPECT_TRUE(exchanged(run_shell(exchange("kdapl", "a", "udapl1", "old"))));
+  EXPECT_TRUE(exchanged(run_shell(exchange("kdapl", "new", "udapl2", "new"))));
+  const Outcome wrong = run_shell("DAT_DBG_TYPE=1 " + exchange("udapl2", "new", "udapl1", "new"));
   EXPECT_TRUE(contains(wrong.err, ":4 offers it for u2.0, but this program uses u1.2"));
   EXPECT_TRUE(contains(wrong.err, "DAT_PROVIDER_NOT_FOUND DAT_MAJOR_NOT_FOUND"));
 }
@@ -55,7 +55,7 @@ TEST(Fronts, EachOpensItsOwnEntriesOfAMixedFile) {
 TEST(Fronts, AForeignProviderFindsTheRegistryUnderRtldLocal) {
   const DatConf conf(entry("theirs", "u2.0", built("test/dat/libforeign-provider.so")));
   // It gets as far as the first call that this provider lacks.
-  const Outcome outcome = run(exchange("udapl2", "theirs", "udapl2", "theirs"));
+  const Outcome outcome = run_shell(exchange("udapl2", "theirs", "udapl2", "theirs"));
   EXPECT_TRUE(contains(outcome.err, "DAT_MODEL_NOT_SUPPORTED"));
   EXPECT_TRUE(contains(outcome.err, "failed: CREATE_LMR"));
 }
@@ -66,22 +66,24 @@ TEST(OpenFabrics, ItsRegistryRunsOurPlugIns) {
                      entry("ours-shm", "u2.0", built("providers/shm/libdapl-shm.so.2"), ""));
   const std::string registry = " " SYSTEM_LIBRARIES "/libdat2.so.2";
   for (const char* name : {"ours-tcp", "ours-shm"}) {
-    EXPECT_TRUE(exchanged(run(exchange("udapl2", name, "udapl2", name) + registry)));
+    EXPECT_TRUE(exchanged(run_shell(exchange("udapl2", name, "udapl2", name) + registry)));
   }
   // Only our registry has built-in names, so this shows which one that was.
-  EXPECT_TRUE(contains(run(exchange("udapl2", "tcp", "udapl2", "tcp") + registry).err,
+  EXPECT_TRUE(contains(run_shell(exchange("udapl2", "tcp", "udapl2", "tcp") + registry).err,
                        "DAT_PROVIDER_NOT_FOUND"));
-  EXPECT_TRUE(exchanged(run(exchange("udapl2", "ours-tcp", "udapl1", "tcp") + registry)));
+  EXPECT_TRUE(exchanged(run_shell(exchange("udapl2", "ours-tcp", "udapl1", "tcp") + registry)));
 }
 
 TEST(Environment, EitherVariableTurnsTheLogOn) {
   const DatConf empty;
   const std::string failing = exchange("udapl2", "none", "udapl2", "none");
-  EXPECT_FALSE(contains(run(failing).err, "dapl: "));
-  EXPECT_TRUE(contains(run("DAT_DBG_TYPE=0x1 " + failing).err, "dapl: cannot open \"none\""));
-  EXPECT_TRUE(contains(run("DAPL_DBG_TYPE=error " + failing).err, "dapl: cannot open \"none\""));
-  EXPECT_TRUE(contains(run("DAPL_DBG_TYPE=loud " + failing).err, "DAPL_DBG_TYPE is ignored"));
-  const Outcome traced = run("DAPL_DBG_TYPE=0x10 " + exchange("udapl2", "tcp", "udapl2", "tcp"));
+  EXPECT_FALSE(contains(run_shell(failing).err, "dapl: "));
+  EXPECT_TRUE(contains(run_shell("DAT_DBG_TYPE=0x1 " + failing).err, "dapl: cannot open \"none\""));
+  EXPECT_TRUE(
+      contains(run_shell("DAPL_DBG_TYPE=error " + failing).err, "dapl: cannot open \"none\""));
+  EXPECT_TRUE(contains(run_shell("DAPL_DBG_TYPE=loud " + failing).err, "DAPL_DBG_TYPE is ignored"));
+  const Outcome traced =
+      run_shell("DAPL_DBG_TYPE=0x10 " + exchange("udapl2", "tcp", "udapl2", "tcp"));
   EXPECT_TRUE(contains(traced.err, "CONNECTED"));
   EXPECT_EQ(traced.out, "exchanged\n");
 }
@@ -89,7 +91,7 @@ TEST(Environment, EitherVariableTurnsTheLogOn) {
 TEST(Environment, APrivilegedProgramIgnoresIt) {
   const DatConf conf(entry("site"));
   const TemporaryFile copy("");
-  ASSERT_EQ(run("cat '" + built("test/dat/exchange") + "' >" + copy.path()).status, 0);
+  ASSERT_EQ(run_shell("cat '" + built("test/dat/exchange") + "' >" + copy.path()).status, 0);
   struct statvfs mount {};
   statvfs(copy.path().c_str(), &mount);
   if ((mount.f_flag & (ST_NOSUID | ST_NOEXEC)) != 0 ||
@@ -101,9 +103,9 @@ TEST(Environment, APrivilegedProgramIgnoresIt) {
   const std::string command =
       "DAT_DBG_TYPE=all " + copy.path() + usual.substr(usual.find("' ") + 1);
   chmod(copy.path().c_str(), 0700);
-  EXPECT_EQ(run(command).status, 0);
+  EXPECT_EQ(run_shell(command).status, 0);
   chmod(copy.path().c_str(), 02710);
-  const Outcome outcome = run(command);
+  const Outcome outcome = run_shell(command);
   EXPECT_TRUE(contains(outcome.err, "DAT_PROVIDER_NOT_FOUND"));
   EXPECT_FALSE(contains(outcome.err, "dapl: "));
 }
@@ -118,13 +120,13 @@ class Datinfo : public testing::Test {
 
   /// The output with each run of blanks as one.
   static std::string squeezed(const std::string& arguments) {
-    return run(datinfo + arguments + " | tr -s ' '").out;
+    return run_shell(datinfo + arguments + " | tr -s ' '").out;
   }
 
   /// A Python expression over the JSON document `d`.
   static std::string from_json(const std::string& arguments, const std::string& expression) {
-    return run(datinfo + "--json " + arguments + " | python3 -c 'import json, sys; " +
-               "d = json.load(sys.stdin); print(" + expression + ")'")
+    return run_shell(datinfo + "--json " + arguments + " | python3 -c 'import json, sys; " +
+                     "d = json.load(sys.stdin); print(" + expression + ")'")
         .out;
   }
 
@@ -144,7 +146,7 @@ TEST_F(Datinfo, ListsEveryAdapterAndWhyOneCannotOpen) {
   EXPECT_TRUE(contains(list, "shm any shm 127.0.0.1 built-in ready\n"));
   EXPECT_TRUE(contains(list, "Absent: this host has no RDMA device"));
   EXPECT_TRUE(contains(list, ":5 field 2 is \"u2\""));
-  EXPECT_EQ(run(datinfo).status, 0);
+  EXPECT_EQ(run_shell(datinfo).status, 0);
   EXPECT_EQ(
       from_json("",
                 R"(*[a["state"] for a in d["adapters"][:4]], d["config"]["skipped"][0]["line"])"),
@@ -167,7 +169,8 @@ TEST_F(Datinfo, ReadsRedHatsFileWhereThereIsNoOther) {
       "unset DAT_OVERRIDE; mount -t tmpfs none /etc && mkdir /etc/rdma && cp " + red_hat.path() +
       " /etc/rdma/dat.conf && " + datinfo + "&& cp " + usual.path() + " /etc/dat.conf && " +
       datinfo);
-  const std::string lists = run("unshare -m sh " + script.path() + " | grep /etc | tr -s ' '").out;
+  const std::string lists =
+      run_shell("unshare -m sh " + script.path() + " | grep /etc | tr -s ' '").out;
   EXPECT_EQ(lists,
             "first u2.0 tcp 127.0.0.1 /etc/rdma/dat.conf:1 ready\n"
             "second u2.0 tcp 127.0.0.1 /etc/dat.conf:1 ready\n");
@@ -178,10 +181,10 @@ TEST_F(Datinfo, SuggestsOnlyNamesThatMayOpen) {
   network_->run({"ip", "link", "set", "far", "up"});
   network_->run({"ip", "address", "add", "192.0.2.1/24", "dev", "near"});
   const DatConf conf(entry("ofa-v2-x", "u2.0", "libdaploscm.so.2", "x0 1") + entry("site"));
-  const std::string refusal = run(datinfo + "mthca9").err;
+  const std::string refusal = run_shell(datinfo + "mthca9").err;
   EXPECT_TRUE(contains(refusal, "there are site, "));
   EXPECT_FALSE(contains(refusal, "ofa-v2-x"));
-  EXPECT_TRUE(contains(run(datinfo + "near").err, "did you mean \"tcp-near\"?"));
+  EXPECT_TRUE(contains(run_shell(datinfo + "near").err, "did you mean \"tcp-near\"?"));
 }
 
 TEST_F(Datinfo, ShowsTheLimitsThatTheAdapterReports) {
@@ -198,25 +201,25 @@ TEST_F(Datinfo, ShowsTheLimitsThatTheAdapterReports) {
 
 TEST_F(Datinfo, RefusesWhatItDoesNotKnow) {
   const DatConf empty;
-  const Outcome unknown = run(datinfo + "mthca9");
+  const Outcome unknown = run_shell(datinfo + "mthca9");
   EXPECT_EQ(unknown.status, 1);
   EXPECT_EQ(unknown.out, "");
   EXPECT_TRUE(contains(unknown.err, "datinfo: mthca9: no adapter has that name; there are"));
-  EXPECT_EQ(run(datinfo + "--check mthca9").status, 1);
-  EXPECT_EQ(run(datinfo + "--frobnicate").status, 2);
-  EXPECT_EQ(run(datinfo + "tcp shm").status, 2);
-  EXPECT_EQ(run(datinfo + ">/dev/full").status, 1);
-  EXPECT_TRUE(contains(run(datinfo + "--help").out, "Examples:"));
+  EXPECT_EQ(run_shell(datinfo + "--check mthca9").status, 1);
+  EXPECT_EQ(run_shell(datinfo + "--frobnicate").status, 2);
+  EXPECT_EQ(run_shell(datinfo + "tcp shm").status, 2);
+  EXPECT_EQ(run_shell(datinfo + ">/dev/full").status, 1);
+  EXPECT_TRUE(contains(run_shell(datinfo + "--help").out, "Examples:"));
 }
 
 TEST_F(Datinfo, CheckPassesAHealthyHostWithSpareLines) {
   const DatConf conf("Rack 4\n" + entry("site") +
                      entry("ofa-v2-x", "u2.0", "libdaploscm.so.2", "x0 1"));
-  const Outcome outcome = run(datinfo + "--check");
+  const Outcome outcome = run_shell(datinfo + "--check");
   EXPECT_EQ(outcome.status, 0) << outcome.out;
   EXPECT_TRUE(contains(outcome.out, "ok     shm: data sent to 127.0.0.1 came back intact"));
   EXPECT_TRUE(contains(outcome.out, "1 entry is for RDMA hardware that this host lacks"));
-  EXPECT_EQ(run(datinfo + "--check ofa-v2-x").status, 1);
+  EXPECT_EQ(run_shell(datinfo + "--check ofa-v2-x").status, 1);
 }
 
 TEST_F(Datinfo, CheckPassesAnInterfaceThatNoProgramIsOffered) {
@@ -228,10 +231,10 @@ TEST_F(Datinfo, CheckPassesAnInterfaceThatNoProgramIsOffered) {
   network_->run({"ip", "link", "set", "other", "up"});
   network_->run({"ip", "address", "add", "fe80::1/64", "dev", "spare"});
   const DatConf empty;
-  const Outcome outcome = run(datinfo + "--check");
+  const Outcome outcome = run_shell(datinfo + "--check");
   EXPECT_EQ(outcome.status, 0) << outcome.out;
   EXPECT_TRUE(contains(outcome.out, "note   tcp-spare: "));
-  EXPECT_EQ(run(datinfo + "--check tcp-spare").status, 1);
+  EXPECT_EQ(run_shell(datinfo + "--check tcp-spare").status, 1);
 }
 
 TEST_F(Datinfo, CheckFindsEachFaultAndGivesAFix) {
@@ -248,7 +251,7 @@ TEST_F(Datinfo, CheckFindsEachFaultAndGivesAFix) {
   };
   for (const auto& [text, message] : faults) {
     const DatConf conf(text);
-    const Outcome outcome = run(datinfo + "--check");
+    const Outcome outcome = run_shell(datinfo + "--check");
     EXPECT_EQ(outcome.status, 1);
     EXPECT_TRUE(contains(outcome.out, message));
     EXPECT_TRUE(contains(outcome.out, "\n1 fault.\n"));
@@ -260,7 +263,7 @@ TEST_F(Datinfo, CheckFindsEachFaultAndGivesAFix) {
 TEST_F(Datinfo, ALackOfDescriptorsIsNotAMissingLibrary) {
   const DatConf empty;
   // The one spare descriptor holds the report's output by the time that the plug-in is loaded.
-  const Outcome outcome = run("exec 3>&-; ulimit -n 4; " + datinfo + "--json tcp");
+  const Outcome outcome = run_shell("exec 3>&-; ulimit -n 4; " + datinfo + "--json tcp");
   EXPECT_TRUE(contains(outcome.out, "cannot load the provider: Too many open files"));
   EXPECT_TRUE(contains(outcome.out, "DAT_INSUFFICIENT_RESOURCES"));
 }
@@ -268,7 +271,7 @@ TEST_F(Datinfo, ALackOfDescriptorsIsNotAMissingLibrary) {
 TEST_F(Datinfo, CheckNoticesATransferThatFails) {
   const DatConf empty;
   network_->run({"ip", "route", "replace", "prohibit", "127.0.0.1", "table", "local"});
-  const Outcome outcome = run(datinfo + "--check tcp");
+  const Outcome outcome = run_shell(datinfo + "--check tcp");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_TRUE(contains(outcome.out, "loopback transfer failed"));
 }
@@ -277,10 +280,10 @@ TEST_F(Datinfo, CheckNoticesATransferThatFails) {
 
 TEST(Guest, DevicesAreListedFirstAndOpenUnderEveryApi) {
   const DatConf empty;
-  const std::string names = run(datinfo + "| cut -d' ' -f1 | tr '\\n' ' '").out;
+  const std::string names = run_shell(datinfo + "| cut -d' ' -f1 | tr '\\n' ' '").out;
   EXPECT_TRUE(names.starts_with("NAME rxe0 siw0 tcp-")) << names;
-  EXPECT_TRUE(exchanged(run(exchange("udapl1", "rxe0", "kdapl", "rxe0a"))));
-  EXPECT_TRUE(contains(run(datinfo + "rxe0b").err, "no adapter has that name"));
+  EXPECT_TRUE(exchanged(run_shell(exchange("udapl1", "rxe0", "kdapl", "rxe0a"))));
+  EXPECT_TRUE(contains(run_shell(datinfo + "rxe0b").err, "no adapter has that name"));
 }
 
 std::string listed_names() {
@@ -309,8 +312,8 @@ TEST(Guest, NoSoftwareAdapterIsListedBesideADeviceThatOpens) {
 TEST(Guest, OurRegistryRunsTheProviderOfOpenFabrics) {
   if (!has_openfabrics()) GTEST_SKIP() << "OpenFabrics uDAPL (libdapl2) is not installed";
   const DatConf conf(entry("theirs", "u2.0", "libdaplofa.so.2", "roce0 0"));
-  EXPECT_TRUE(contains(run(datinfo + "theirs").out, "libdaplofa.so.2"));
-  EXPECT_TRUE(exchanged(run(exchange("udapl2", "theirs", "udapl1", "rxe0"))));
+  EXPECT_TRUE(contains(run_shell(datinfo + "theirs").out, "libdaplofa.so.2"));
+  EXPECT_TRUE(exchanged(run_shell(exchange("udapl2", "theirs", "udapl1", "rxe0"))));
 }
 
 DAT_RETURN try_open(const char* name) {
@@ -328,13 +331,13 @@ TEST(Guest, AStockLineWithAnAddressWorksOnceTheAddressExists) {
   EXPECT_NE(try_open("ofa-v2-ib0"), DAT_SUCCESS);
   EXPECT_EQ(DAT_GET_TYPE(try_open("stand-in")), DAT_INVALID_ADDRESS);
   EXPECT_TRUE(explained("192.0.2.77"));
-  EXPECT_TRUE(run(datinfo + "--json ofa-v2-ib0").out.starts_with("{\"config\""));
+  EXPECT_TRUE(run_shell(datinfo + "--json ofa-v2-ib0").out.starts_with("{\"config\""));
 
-  ASSERT_EQ(run("ip address add 192.0.2.77/32 dev roce0").status, 0);
+  ASSERT_EQ(run_shell("ip address add 192.0.2.77/32 dev roce0").status, 0);
   EXPECT_TRUE(ok(try_open("ofa-v2-ib0")));
   EXPECT_TRUE(ok(try_open("stand-in")));
-  EXPECT_TRUE(exchanged(run(exchange("udapl2", "ofa-v2-ib0", "udapl1", "OpenIB-cma"))));
-  run("ip address del 192.0.2.77/32 dev roce0");
+  EXPECT_TRUE(exchanged(run_shell(exchange("udapl2", "ofa-v2-ib0", "udapl1", "OpenIB-cma"))));
+  run_shell("ip address del 192.0.2.77/32 dev roce0");
 }
 
 TEST(Guest, TheDistributionsEntriesFailQuietlyBesideOtherDevices) {
@@ -350,16 +353,17 @@ TEST(Guest, TheDistributionsEntriesFailQuietlyBesideOtherDevices) {
 
 TEST(Guest, CheckFindsLowLockedMemoryAndAPortThatIsDown) {
   const DatConf empty;
-  const Outcome healthy = run(datinfo + "--check siw0");
+  const Outcome healthy = run_shell(datinfo + "--check siw0");
   EXPECT_EQ(healthy.status, 0) << healthy.out;
   EXPECT_TRUE(contains(healthy.out, "siw0: data sent to 198.51.100.1 came back intact"));
 
   const Outcome low =
-      run("ulimit -l 1024; setpriv --bounding-set -ipc_lock " + datinfo + "-c rxe0");
+      run_shell("ulimit -l 1024; setpriv --bounding-set -ipc_lock " + datinfo + "-c rxe0");
   EXPECT_EQ(low.status, 1);
   EXPECT_TRUE(contains(low.out, "FAULT  locked memory: limited to 1024 KiB"));
 
-  const Outcome down = run("ip link set roce0 down; " + datinfo + "-c rxe0; ip link set roce0 up");
+  const Outcome down =
+      run_shell("ip link set roce0 down; " + datinfo + "-c rxe0; ip link set roce0 up");
   EXPECT_TRUE(contains(down.out, "FAULT  rxe0: port 1 of rxe0 is down"));
 }
 

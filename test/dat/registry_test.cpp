@@ -250,7 +250,7 @@ TEST(Registry, TcpAndShmNeverAskForANetlinkSocket) {
   std::jthread([] {
     forbid_netlink(SECCOMP_RET_KILL_PROCESS);
     for (const char* name : {"tcp", "shm"}) {
-      EXPECT_EQ(run(exchange("udapl2", name, "udapl2", name)).out, "exchanged\n") << name;
+      EXPECT_EQ(run_shell(exchange("udapl2", name, "udapl2", name)).out, "exchanged\n") << name;
     }
   });
 }
@@ -299,7 +299,7 @@ TEST(Registry, DatAdapterReplacesEveryNameAndIsListedAlone) {
   const ForcedAdapter forced("site");
   EXPECT_EQ(listed(), Names{"site"});
   for (const char* name : {"other", "shm", "ofa-v2-ib0"}) EXPECT_EQ(address_of(name), "127.0.0.6");
-  EXPECT_EQ(run(exchange("udapl1", "OpenIB-cma-name", "kdapl", "ib0")).out, "exchanged\n");
+  EXPECT_EQ(run_shell(exchange("udapl1", "OpenIB-cma-name", "kdapl", "ib0")).out, "exchanged\n");
   const ForcedAdapter empty("");
   EXPECT_EQ(address_of("other"), "127.0.0.1");
 }

@@ -25,7 +25,7 @@ Handle make_evd(const Adapter& adapter) {
 
 DAT_EVENT next_event(DAT_EVD_HANDLE evd) {
   DAT_EVENT event{};
-  await([&] { return dat_evd_dequeue(evd, &event) == DAT_SUCCESS; });
+  eventually([&] { return dat_evd_dequeue(evd, &event) == DAT_SUCCESS; });
   return event;
 }
 

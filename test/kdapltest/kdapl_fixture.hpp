@@ -15,16 +15,6 @@ using kdapltest::Buffer;
 using kdapltest::Handle;
 using kdapltest::require;
 
-/// For conditions that an upcall makes true. Throws at the deadline.
-template <typename Condition>
-void await(Condition condition) {
-  const auto limit = std::chrono::steady_clock::now() + deadline;
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() > limit) throw std::runtime_error("the deadline passed");
-    std::this_thread::sleep_for(std::chrono::microseconds(100));
-  }
-}
-
 inline constexpr DAT_RETURN failure(DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype) {
   return DAT_CLASS_ERROR | static_cast<DAT_RETURN>(type) | static_cast<DAT_RETURN>(subtype);
 }

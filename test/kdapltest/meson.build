@@ -37,13 +37,11 @@ kdapl_tests = executable(
   'kdapl_fixture.cpp',
   'memory_test.cpp',
   'parsers_test.cpp',
-  'process.cpp',
   'program_test.cpp',
   'server_test.cpp',
   'site.cpp',
   'upcall_test.cpp',
-  cpp_args: '-DBUILD_ROOT="@0@"'.format(meson.project_build_root()),
-  dependencies: [gtest_dep, kdapltest_parts_dep],
+  dependencies: [gtest_dep, test_system_dep, kdapltest_parts_dep],
 )
 kdapl_programs = [
   blockstore_client,

@@ -9,17 +9,17 @@
 #include "kdapltest/json.hpp"
 #include "kdapltest/text.hpp"
 #include "kdapltest/wire.hpp"
-#include "test/kdapltest/process.hpp"
+#include "test/support/process.hpp"
 
 namespace kdapltest {
 namespace {
 
 using namespace std::chrono_literals;
-using testing_kdapl::contains;
+using support::contains;
 using Words = std::vector<std::string>;
 
 Command parse(std::string_view line, const std::map<std::string, std::string>& scripts = {}) {
-  return parse_command(testing_kdapl::words_of(line),
+  return parse_command(support::words_of(line),
                        [&](const std::string& path) { return scripts.at(path); });
 }
 

@@ -332,9 +332,10 @@ class Stock : public testing::Test {
 
   /// dapltest wants -T first, and the operations last.
   static Process dapltest(std::string_view test, std::string_view options) {
-    return {"/usr/bin/stdbuf",
-            text("-oL dapltest ", test.substr(0, 4), " -D tcp ", options, test.substr(4)),
-            {.environment = {"LD_LIBRARY_PATH=" BUILD_ROOT "/dat", "DAT_OVERRIDE=/dev/null"}}};
+    return {
+        "/usr/bin/stdbuf",
+        text("-oL dapltest ", test.substr(0, 4), " -D tcp ", options, test.substr(4)),
+        {.environment = {"LD_LIBRARY_PATH=" + support::built("dat"), "DAT_OVERRIDE=/dev/null"}}};
   }
 
   static std::string_view success_line(std::string_view test) {

@@ -279,10 +279,7 @@ TEST_P(Crowd, SixtyFourClientsAtOnceWithSomeKilledInSetUp) {
   }
 
   server.await("test finished", 49);
-  const auto limit = Clock::now() + deadline;
-  while (server.open_descriptors() > descriptors && Clock::now() < limit)
-    std::this_thread::sleep_for(10ms);
-  EXPECT_LE(server.open_descriptors(), descriptors);
+  eventually([&] { return server.open_descriptors() <= descriptors; });
   expect_still_serving(server);
 }
 

@@ -1,9 +1,22 @@
 // The adapters that tests run on, and a kdapltest server on one of them.
 #pragma once
 
-#include "test/kdapltest/process.hpp"
+#include "test/support/process.hpp"
+#include "test/support/temporary_file.hpp"
+#include "test/support/wait.hpp"
 
 namespace testing_kdapl {
+
+using support::contains;
+using support::count_of;
+using support::eventually;
+using support::Launch;
+using support::Outcome;
+using support::Process;
+using support::run;
+using support::TemporaryFile;
+
+inline constexpr std::chrono::seconds deadline = support::program_deadline;
 
 bool in_guest();
 

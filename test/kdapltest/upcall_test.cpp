@@ -45,7 +45,7 @@ class Hook {
 void post_number(DAT_EVD_HANDLE evd, uint64_t number) {
   DAT_EVENT event{.event_number = DAT_SOFTWARE_EVENT};
   event.event_data.software_event_data.pointer = reinterpret_cast<DAT_PVOID>(number);
-  await([&] { return dat_evd_post_se(evd, &event) == DAT_SUCCESS; });
+  eventually([&] { return dat_evd_post_se(evd, &event) == DAT_SUCCESS; });
 }
 
 uint64_t number_of(const DAT_EVENT& event) {
@@ -71,7 +71,7 @@ class Record {
     return numbers_.size();
   }
   [[nodiscard]] Numbers first(size_t count) const {
-    await([&] { return size() >= count; });
+    eventually([&] { return size() >= count; });
     const std::lock_guard lock(mutex_);
     return numbers_;
   }
@@ -108,7 +108,7 @@ class Upcalls : public KdaplTest {
     int left = 0;
     const Hook hook(evd, DAT_UPCALL_SINGLE_INSTANCE, [&](const DAT_EVENT*, bool) {
       ++entered;
-      await([&] { return stopping.load(); });
+      eventually([&] { return stopping.load(); });
       // Time for a wrong implementation to return early; a right one does not depend on it.
       std::this_thread::sleep_for(30ms);
       DAT_EVD_PARAM parameters{};
@@ -117,7 +117,7 @@ class Upcalls : public KdaplTest {
     });
     post_number(evd, 0);
     post_number(evd, 1);
-    await([&] { return entered != 0; });
+    eventually([&] { return entered != 0; });
     stopping = true;
     EXPECT_EQ(stop(), DAT_SUCCESS);
     const int finished = left;
@@ -141,7 +141,7 @@ TEST_P(Upcalls, KcreateCopiesTheObjectAndQueryReportsIt) {
       DAT_SUCCESS);
   object = {};
   post_number(created, 1);
-  await([&] { return source == created; });
+  eventually([&] { return source == created; });
 
   DAT_EVD_PARAM parameters{};
   ASSERT_EQ(dat_evd_query(created, DAT_EVD_FIELD_ALL, &parameters), DAT_SUCCESS);
@@ -228,7 +228,7 @@ TEST_P(Upcalls, NotifyDoesNotRepeatForAnEventThatIsLeftQueued) {
   std::atomic<int> calls = 0;
   const Hook hook(evd(), DAT_UPCALL_NORIFY, [&](const DAT_EVENT*, bool) { ++calls; });
   post_number(evd(), 5);
-  await([&] { return calls != 0; });
+  eventually([&] { return calls != 0; });
   let_upcalls_run();
   EXPECT_EQ(calls, 1);
   EXPECT_EQ(number_of(next_event(evd())), 5U);
@@ -269,10 +269,10 @@ TEST_P(Upcalls, NoLockIsHeldSoOtherThreadsCarryOn) {
   std::atomic<bool> released = false;
   const Hook hook(evd(), DAT_UPCALL_SINGLE_INSTANCE, [&](const DAT_EVENT*, bool) {
     entered = true;
-    await([&] { return released.load(); });
+    eventually([&] { return released.load(); });
   });
   post_number(evd(), 0);
-  await([&] { return entered.load(); });
+  eventually([&] { return entered.load(); });
 
   const Pair pair = connect();
   EXPECT_EQ(pair.near.receive(near_memory.segments()[0]), DAT_SUCCESS);
@@ -311,7 +311,7 @@ TEST_P(Upcalls, OneMayPostAndDisconnect) {
   const Hook near_hook(pair.near.evd(), DAT_UPCALL_SINGLE_INSTANCE, player(pair.near, near_memory));
   const Hook far_hook(pair.far.evd(), DAT_UPCALL_SINGLE_INSTANCE, player(pair.far, far_memory));
   ASSERT_EQ(pair.near.send(near_memory.segments()[1], sent), DAT_SUCCESS);
-  await([&] { return disconnects == 2; });
+  eventually([&] { return disconnects == 2; });
   EXPECT_EQ(replies.first(rounds), first_numbers(rounds));
 }
 
@@ -397,13 +397,13 @@ TEST_P(Upcalls, TeardownWinsOverAnUpcallThatEnablesItselfAgain) {
   std::atomic<bool> tearing_down = false;
   const Hook hook(evd(), DAT_UPCALL_SINGLE_INSTANCE, [&](const DAT_EVENT*, bool) {
     ++calls;
-    await([&] { return tearing_down.load(); });
+    eventually([&] { return tearing_down.load(); });
     std::this_thread::sleep_for(10ms);
     set_policy(evd(), DAT_UPCALL_SINGLE_INSTANCE);
     post_number(evd(), 0);
   });
   post_number(evd(), 0);
-  await([&] { return calls != 0; });
+  eventually([&] { return calls != 0; });
   tearing_down = true;
   ASSERT_EQ(set_policy(evd(), DAT_UPCALL_TEARDOWN), DAT_SUCCESS);
   const int at_teardown = calls;
@@ -470,7 +470,7 @@ TEST_P(Upcalls, NoCompletionIsLostOrDoubledWhileThePolicyChanges) {
     }
   });
   for (uint64_t sent = 0; sent < total; ++sent) {
-    await([&] { return sent < record.size() + window; });
+    eventually([&] { return sent < record.size() + window; });
     if (sent >= window) (void)pair.far.next_completion();
     ASSERT_EQ(pair.far.send(far_memory.segments()[0]), DAT_SUCCESS);
   }

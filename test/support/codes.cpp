@@ -3,11 +3,9 @@
 #include <dlfcn.h>
 
 #include <array>
-#include <cerrno>
 #include <cstdio>
 #include <span>
 #include <string_view>
-#include <system_error>
 
 namespace support {
 namespace {
@@ -24,21 +22,11 @@ std::string pick(std::span<const char* const> names, unsigned index) {
 
 }  // namespace
 
-Failure::Failure(const std::string& message, Where where)
-    : std::runtime_error(std::string(where.file) + ":" + std::to_string(where.line) + ": " +
-                         message),
-      place_length_(std::string_view(what()).size() - std::string_view(message.c_str()).size()) {}
-
 void must(DAT_RETURN code, Where where) {
   if (code == DAT_SUCCESS) return;
   const char* cause = last_failure();
   const std::string detail = cause != nullptr && *cause != '\0' ? std::string(": ") + cause : "";
   throw Failure(describe(code) + detail, where);
-}
-
-long must_syscall(long result, const char* call, Where where) {
-  if (result >= 0) return result;
-  throw Failure(std::generic_category().message(errno) + " from " + call, where);
 }
 
 const char* last_failure() {

@@ -8,8 +8,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-Duration current_patience = std::chrono::seconds(30);
-
 /// Taking an event that reports a failure makes its cause the thread's last failure.
 std::string likely_cause() {
   const char* cause = last_failure();
@@ -38,9 +36,6 @@ DAT_EVENT await(DAT_EVD_HANDLE evd, const char* wanted, Where where) {
 }
 
 }  // namespace
-
-Duration patience() { return current_patience; }
-void set_patience(Duration limit) { current_patience = limit; }
 
 std::optional<DAT_EVENT> event_within(DAT_EVD_HANDLE evd, Duration limit, Where where) {
   DAT_EVENT event{};
@@ -105,16 +100,6 @@ DAT_EVENT_NUMBER next_ending(DAT_EVD_HANDLE evd, Where where) {
 
 void must_be_empty(DAT_EVD_HANDLE evd, Duration watch, Where where) {
   if (const auto event = event_within(evd, watch, where)) unexpected("no event", *event, where);
-}
-
-void eventually(const std::function<bool()>& condition, Where where) {
-  constexpr int eager_tries = 200;
-  const auto deadline = Clock::now() + patience();
-  for (int tries = 0; !condition(); ++tries) {
-    if (tries < eager_tries) continue;
-    if (Clock::now() > deadline) throw Failure("timed out waiting for a condition", where);
-    std::this_thread::sleep_for(Duration(100));
-  }
 }
 
 }  // namespace support

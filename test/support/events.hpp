@@ -5,19 +5,14 @@
 
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <optional>
 
 #include "test/support/codes.hpp"
+#include "test/support/wait.hpp"
 
 namespace support {
 
-using Duration = std::chrono::microseconds;
 using Completion = DAT_DTO_COMPLETION_EVENT_DATA;
-
-/// How long to wait for what ought to happen: 30 s, since a loaded machine can stall for seconds.
-Duration patience();
-void set_patience(Duration limit);
 
 constexpr DAT_TIMEOUT timeout_of(Duration time) { return static_cast<DAT_TIMEOUT>(time.count()); }
 
@@ -41,8 +36,5 @@ DAT_EVENT_NUMBER next_ending(DAT_EVD_HANDLE evd, Where where = {});
 
 /// Throws if an event is queued, or comes within `watch`.
 void must_be_empty(DAT_EVD_HANDLE evd, Duration watch = {}, Where where = {});
-
-/// Polls, making no DAT call of its own, until the condition holds.
-void eventually(const std::function<bool()>& condition, Where where = {});
 
 }  // namespace support

@@ -3,13 +3,11 @@
 #include <fcntl.h>
 #include <net/if.h>
 #include <sched.h>
-#include <spawn.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <cerrno>
+#include "test/support/process.hpp"
 
 namespace support {
 namespace {
@@ -51,19 +49,10 @@ NetworkNamespace::Visit::Visit(const NetworkNamespace& network) : home_(current_
 
 NetworkNamespace::Visit::~Visit() { setns(home_.get(), CLONE_NEWNET); }
 
-void NetworkNamespace::run(std::vector<std::string> command, Where where) const {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
+void NetworkNamespace::run(const std::vector<std::string>& command, Where where) const {
   const Visit visit(*this);
-  pid_t pid = 0;
-  errno = posix_spawnp(&pid, arguments[0], nullptr, nullptr, arguments.data(), environ);
-  must_syscall(errno == 0 ? 0 : -1, arguments[0], where);
-  int status = 0;
-  must_syscall(TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)), "waitpid", where);
-  if (status != 0) throw Failure(command[0] + " failed", where);
+  const Outcome outcome = Process(command).finish();
+  if (outcome.status != 0) throw Failure(command[0] + " failed: " + outcome.err, where);
 }
 
 void NetworkNamespace::link(const std::string& name, const std::string& address,

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "test/support/codes.hpp"
 #include "test/support/descriptor.hpp"
+#include "test/support/failure.hpp"
 
 namespace support {
 
@@ -31,7 +31,7 @@ class NetworkNamespace {
   };
 
   /// Runs a program inside, as in {"ip", "link", "set", "link0", "down"}. Throws if it fails.
-  void run(std::vector<std::string> command, Where where = {}) const;
+  void run(const std::vector<std::string>& command, Where where = {}) const;
 
   /// Joins two namespaces by a veth pair, called `name` at both ends. Addresses carry their prefix
   /// length, as in "192.0.2.1/24".

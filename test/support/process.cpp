@@ -1,4 +1,4 @@
-#include "test/kdapltest/process.hpp"
+#include "test/support/process.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -12,48 +12,40 @@
 #include <stdexcept>
 #include <system_error>
 
-#include "kdapltest/text.hpp"
+#include "test/support/failure.hpp"
 
-namespace testing_kdapl {
+namespace support {
 namespace {
 
-using kdapltest::text;
-using support::Descriptor;
 using Clock = std::chrono::steady_clock;
 
-template <typename Result>
-Result checked(Result result, const char* call) {
-  if (result < 0) throw std::system_error(errno, std::generic_category(), call);
-  return result;
-}
-
-struct Line {
+struct Pipe {
   Descriptor ours;
   Descriptor theirs;
 };
 
-Line socket_line() {
+Pipe socket_pair() {
   std::array<int, 2> ends{};
-  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
+  must_syscall(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
-Line pipe_from_child() {
+Pipe pipe_from_child() {
   std::array<int, 2> ends{};
-  checked(pipe2(ends.data(), O_CLOEXEC), "pipe2");
+  must_syscall(pipe2(ends.data(), O_CLOEXEC), "pipe2");
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
-Line file_line(const std::string& path, int flags) {
-  return {{}, Descriptor(checked(open(path.c_str(), flags | O_CLOEXEC), "open"))};
+Pipe from_file(const std::string& path, int flags) {
+  return {{}, Descriptor(must_syscall(open(path.c_str(), flags | O_CLOEXEC), "open"))};
 }
 
-Line terminal_line() {
-  Descriptor master(checked(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC), "posix_openpt"));
-  checked(unlockpt(master.get()), "unlockpt");
-  Line line = file_line(ptsname(master.get()), O_WRONLY | O_NOCTTY);
-  line.ours = std::move(master);
-  return line;
+Pipe terminal() {
+  Descriptor master(must_syscall(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC), "posix_openpt"));
+  must_syscall(unlockpt(master.get()), "unlockpt");
+  Pipe pipe = from_file(ptsname(master.get()), O_WRONLY | O_NOCTTY);
+  pipe.ours = std::move(master);
+  return pipe;
 }
 
 std::vector<char*> pointers_to(std::vector<std::string>& strings) {
@@ -63,33 +55,40 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   return pointers;
 }
 
+std::vector<std::string> command_of(std::string_view program, std::string_view arguments) {
+  std::vector<std::string> words = words_of(arguments);
+  words.insert(words.begin(), program.starts_with('/') ? std::string(program) : built(program));
+  return words;
+}
+
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, const Outcome& outcome) {
   return out << "status " << outcome.status << "\n" << outcome.out << outcome.err;
 }
 
-Process::Process(std::string_view program, std::string_view arguments, const Launch& launch) {
-  std::vector<std::string> words = words_of(arguments);
-  words.insert(words.begin(), text(program.starts_with('/') ? "" : BUILD_ROOT "/", program));
+Process::Process(std::string_view program, std::string_view arguments, const Launch& launch)
+    : Process(command_of(program, arguments), launch) {}
+
+Process::Process(std::vector<std::string> command, const Launch& launch) {
   std::vector<std::string> environment = launch.environment;
   for (char** each = environ; *each != nullptr; ++each) environment.emplace_back(*each);
-  const std::vector<char*> argv = pointers_to(words);
+  const std::vector<char*> argv = pointers_to(command);
   const std::vector<char*> envp = pointers_to(environment);
 
-  std::array<Line, 3> lines{
-      launch.input.empty() ? socket_line() : file_line(launch.input, O_RDONLY),
-      launch.output.empty() ? pipe_from_child() : file_line(launch.output, O_WRONLY),
-      launch.terminal ? terminal_line() : pipe_from_child()};
-  pid_ = checked(fork(), "fork");
+  std::array<Pipe, 3> pipes{
+      launch.input.empty() ? socket_pair() : from_file(launch.input, O_RDONLY),
+      launch.output.empty() ? pipe_from_child() : from_file(launch.output, O_WRONLY),
+      launch.terminal ? terminal() : pipe_from_child()};
+  pid_ = static_cast<pid_t>(must_syscall(fork(), "fork"));
   if (pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    for (int stream = 0; stream < 3; ++stream) dup2(lines[stream].theirs.get(), stream);
-    execve(argv[0], argv.data(), envp.data());
+    for (int stream = 0; stream < 3; ++stream) dup2(pipes[stream].theirs.get(), stream);
+    execvpe(argv[0], argv.data(), envp.data());
     _exit(127);
   }
-  input_ = std::move(lines[0].ours);
-  streams_ = {std::move(lines[1].ours), std::move(lines[2].ours)};
+  input_ = std::move(pipes[0].ours);
+  streams_ = {std::move(pipes[1].ours), std::move(pipes[2].ours)};
 }
 
 Process::~Process() {
@@ -103,7 +102,7 @@ bool Process::read_more(Clock::time_point limit) {
   std::array<pollfd, 2> waits{{{streams_[0].get(), POLLIN, 0}, {streams_[1].get(), POLLIN, 0}}};
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(limit - Clock::now()).count();
   if (left <= 0 || poll(waits.data(), waits.size(), static_cast<int>(left)) == 0) {
-    throw std::runtime_error(text("the deadline passed; so far:\n", outcome_.out, outcome_.err));
+    throw std::runtime_error("the deadline passed; so far:\n" + outcome_.out + outcome_.err);
   }
   for (size_t index = 0; index < waits.size(); ++index) {
     if (waits[index].revents == 0) continue;
@@ -119,7 +118,7 @@ bool Process::read_more(Clock::time_point limit) {
 }
 
 bool Process::says(std::string_view wanted, size_t times) {
-  const Clock::time_point limit = Clock::now() + deadline;
+  const Clock::time_point limit = Clock::now() + program_deadline;
   while (count_of(outcome_.out, wanted) + count_of(outcome_.err, wanted) < times) {
     if (!read_more(limit)) return false;
   }
@@ -128,8 +127,8 @@ bool Process::says(std::string_view wanted, size_t times) {
 
 std::string Process::await(std::string_view wanted, size_t times) {
   if (!says(wanted, times)) {
-    throw std::runtime_error(
-        text("it ended before \"", wanted, "\":\n", outcome_.out, outcome_.err));
+    throw std::runtime_error("it ended before \"" + std::string(wanted) + "\":\n" + outcome_.out +
+                             outcome_.err);
   }
   return outcome_.out + outcome_.err;
 }
@@ -141,7 +140,7 @@ std::string Process::await_qualifier() {
 }
 
 std::string Process::take_output(size_t size) {
-  const Clock::time_point limit = Clock::now() + deadline;
+  const Clock::time_point limit = Clock::now() + program_deadline;
   while (outcome_.out.size() < size && read_more(limit)) continue;
   std::string taken = outcome_.out.substr(0, size);
   outcome_.out.erase(0, size);
@@ -151,7 +150,7 @@ std::string Process::take_output(size_t size) {
 void Process::feed(std::string_view input) const {
   while (!input.empty()) {
     input.remove_prefix(
-        checked(send(input_.get(), input.data(), input.size(), MSG_NOSIGNAL), "send"));
+        must_syscall(send(input_.get(), input.data(), input.size(), MSG_NOSIGNAL), "send"));
   }
 }
 
@@ -161,7 +160,7 @@ void Process::signal(int number) const {
 
 Outcome Process::finish() {
   input_ = Descriptor();
-  const Clock::time_point limit = Clock::now() + deadline;
+  const Clock::time_point limit = Clock::now() + program_deadline;
   while (read_more(limit)) {
   }
   int status = 0;
@@ -172,13 +171,19 @@ Outcome Process::finish() {
 }
 
 size_t Process::open_descriptors() const {
-  DIR* const folder = opendir(text("/proc/", pid_, "/fd").c_str());
+  DIR* const folder = opendir(("/proc/" + std::to_string(pid_) + "/fd").c_str());
   if (folder == nullptr) throw std::system_error(errno, std::generic_category(), "opendir");
   size_t count = 0;
   while (readdir(folder) != nullptr) ++count;
   closedir(folder);
   return count;
 }
+
+Outcome run_shell(const std::string& script) {
+  return Process(std::vector<std::string>{"sh", "-c", script}).finish();
+}
+
+std::string built(std::string_view path) { return BUILD_ROOT "/" + std::string(path); }
 
 std::vector<std::string> words_of(std::string_view line) {
   std::vector<std::string> words;
@@ -197,24 +202,4 @@ size_t count_of(std::string_view whole, std::string_view part) {
   return count;
 }
 
-TemporaryFile::TemporaryFile(std::string_view content)
-    : path_("/tmp/kdapltest-XXXXXX"),
-      file_(checked(mkostemp(path_.data(), O_CLOEXEC), "mkostemp")) {
-  while (!content.empty())
-    content.remove_prefix(checked(write(file_.get(), content.data(), content.size()), "write"));
-}
-
-TemporaryFile::~TemporaryFile() { unlink(path_.c_str()); }
-
-std::string TemporaryFile::read(size_t offset, size_t most) const {
-  std::string content(most, '\0');
-  content.resize(
-      checked(pread(file_.get(), content.data(), most, static_cast<off_t>(offset)), "pread"));
-  return content;
-}
-
-void TemporaryFile::resize(size_t size) const {
-  checked(ftruncate(file_.get(), static_cast<off_t>(size)), "ftruncate");
-}
-
-}  // namespace testing_kdapl
+}  // namespace support

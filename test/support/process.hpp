@@ -1,4 +1,4 @@
-// Running the project's programs as a user would.
+// Running programs as a user would.
 #pragma once
 
 #include <sys/types.h>
@@ -12,10 +12,10 @@
 
 #include "test/support/descriptor.hpp"
 
-namespace testing_kdapl {
+namespace support {
 
-/// For anything that is expected to happen, however loaded the machine is.
-inline constexpr std::chrono::seconds deadline{90};
+/// For a program to do what is expected of it, however loaded the machine is.
+inline constexpr std::chrono::seconds program_deadline{90};
 
 struct Outcome {
   /// The exit status, or minus the signal that ended the process.
@@ -38,6 +38,8 @@ struct Launch {
 /// Killed if it outlives this object. Each wait throws, with the output so far, at the deadline.
 class Process {
  public:
+  /// The program, which is looked for in PATH, and its arguments.
+  explicit Process(std::vector<std::string> command, const Launch& launch = {});
   /// A relative `program` is found from the top of the build tree; `arguments` are separated by
   /// spaces.
   Process(std::string_view program, std::string_view arguments, const Launch& launch = {});
@@ -65,8 +67,8 @@ class Process {
   bool read_more(std::chrono::steady_clock::time_point limit);
 
   pid_t pid_ = -1;
-  support::Descriptor input_;
-  std::array<support::Descriptor, 2> streams_;
+  Descriptor input_;
+  std::array<Descriptor, 2> streams_;
   Outcome outcome_;
 };
 
@@ -75,26 +77,15 @@ inline Outcome run(std::string_view program, std::string_view arguments,
   return Process(program, arguments, launch).finish();
 }
 
+Outcome run_shell(const std::string& script);
+
+/// A file of the build tree.
+std::string built(std::string_view path);
+
 std::vector<std::string> words_of(std::string_view line);
 size_t count_of(std::string_view text, std::string_view part);
 inline bool contains(std::string_view text, std::string_view part) {
   return count_of(text, part) != 0;
 }
 
-class TemporaryFile {
- public:
-  explicit TemporaryFile(std::string_view content = {});
-  TemporaryFile(const TemporaryFile&) = delete;
-  TemporaryFile& operator=(const TemporaryFile&) = delete;
-  ~TemporaryFile();
-
-  [[nodiscard]] const std::string& path() const { return path_; }
-  [[nodiscard]] std::string read(size_t offset, size_t most) const;
-  void resize(size_t size) const;
-
- private:
-  std::string path_;
-  support::Descriptor file_;
-};
-
-}  // namespace testing_kdapl
+}  // namespace support
