@@ -1,11 +1,10 @@
 #include "kdapltest/adapter.hpp"
 
+#include <fmt/core.h>
 #include <netdb.h>
 
 #include <algorithm>
 #include <cstring>
-
-#include "kdapltest/text.hpp"
 
 namespace kdapltest {
 namespace {
@@ -52,7 +51,7 @@ sockaddr_storage Adapter::resolve(const std::string& host) const {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), nullptr, &hints, &found); error != 0) {
-    throw Failure("getaddrinfo", "", text(printable(host), ": ", gai_strerror(error)));
+    throw Failure("getaddrinfo", "", fmt::format("{:?}: {}", host, gai_strerror(error)));
   }
   const addrinfo* chosen = found;
   while (chosen != nullptr && chosen->ai_family != attributes_.ia_address_ptr->sa_family) {

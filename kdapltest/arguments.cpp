@@ -1,9 +1,10 @@
 #include "kdapltest/arguments.hpp"
 
+#include <fmt/core.h>
+
 #include <utility>
 
 #include "kdapltest/plan.hpp"
-#include "kdapltest/text.hpp"
 
 namespace kdapltest {
 namespace {
@@ -50,7 +51,7 @@ class Scanner {
     const size_t equals = word.find('=');
     const std::string name(word.substr(0, equals));
     if (equals == std::string_view::npos) return add(name, take_value(name));
-    if (takes(name) == Takes::nothing) throw BadInput(text(name, " takes no value"));
+    if (takes(name) == Takes::nothing) throw BadInput(fmt::format("{} takes no value", name));
     add(name, std::string(word.substr(equals + 1)));
   }
 
@@ -67,7 +68,8 @@ class Scanner {
   /// The next word, if it belongs to this option.
   std::string take_value(std::string_view name) {
     const Takes wanted = takes(name);
-    if (wanted == Takes::value && words_.empty()) throw BadInput(text(name, " needs a value"));
+    if (wanted == Takes::value && words_.empty())
+      throw BadInput(fmt::format("{} needs a value", name));
     const bool range_follows = !words_.empty() && !words_.front().starts_with('-') &&
                                words_.front().find(':') != std::string::npos;
     return wanted == Takes::value || (wanted == Takes::range && range_follows) ? take_word() : "";
@@ -81,11 +83,11 @@ class Scanner {
   void include(const std::string& path) {
     if (++scripts_ > max_scripts) {
       throw BadInput(
-          text("more than ", max_scripts, " scripts; does ", quoted(path), " name itself?"));
+          fmt::format("more than {} scripts; does {} name itself?", max_scripts, excerpt(path)));
     }
     const std::vector<std::string> script = split_script(read_script_(path));
     // With no words the command would quietly become a server.
-    if (script.empty()) throw BadInput(text("the script ", quoted(path), " is empty"));
+    if (script.empty()) throw BadInput(fmt::format("the script {} is empty", excerpt(path)));
     words_.insert(words_.begin(), script.begin(), script.end());
   }
 
@@ -102,7 +104,7 @@ std::vector<std::string> split_script(std::string_view script) {
   constexpr std::string_view blanks = " \t\r\n\v\f";
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (script.size() > max_script_size) {
-    throw BadInput(text("a script may hold at most ", size_text(max_script_size)));
+    throw BadInput(fmt::format("a script may hold at most {}", size_text(max_script_size)));
   }
   if (script.find('\0') != std::string_view::npos) {
     throw BadInput("the script holds a null byte: save it as ASCII or UTF-8 text");
@@ -119,6 +121,11 @@ std::vector<std::string> split_script(std::string_view script) {
     at = script.find_first_not_of(blanks, end);
   }
   return words;
+}
+
+std::string excerpt(std::string_view word) {
+  constexpr size_t shown = 60;
+  return fmt::format("{:?}{}", word.substr(0, shown), word.size() > shown ? "..." : "");
 }
 
 Arguments scan(std::span<const std::string> words, Syntax syntax, const ScriptReader& read_script) {

@@ -15,6 +15,9 @@ inline constexpr size_t max_script_size = size_t{1} << 20;
 /// The words of a script: white space separates them, and # starts a comment. Throws BadInput.
 std::vector<std::string> split_script(std::string_view script);
 
+/// The start of a word for a message, in quotes and safe for a terminal.
+std::string excerpt(std::string_view word);
+
 /// Gives the contents of the script that `-f` names.
 using ScriptReader = std::function<std::string(const std::string& path)>;
 

@@ -1,5 +1,6 @@
 #include "kdapltest/client.hpp"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,7 +8,6 @@
 
 #include "kdapltest/console.hpp"
 #include "kdapltest/performance.hpp"
-#include "kdapltest/text.hpp"
 #include "kdapltest/transaction.hpp"
 
 namespace kdapltest {
@@ -22,9 +22,9 @@ constexpr uint32_t benchmark_validated_iterations = 3;
 void check_memory(const Plan& plan) {
   const auto installed = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   if (const uint64_t needed = demand_of(plan).bytes; needed > installed) {
-    throw Failure(
-        "allocating buffers", "",
-        text("the test needs ", needed >> 20, " MiB, and this host has ", installed >> 20, " MiB"));
+    throw Failure("allocating buffers", "",
+                  fmt::format("the test needs {} MiB, and this host has {} MiB", needed >> 20,
+                              installed >> 20));
   }
 }
 
@@ -38,7 +38,7 @@ Client::Client(const Command& command, std::stop_token stop)
 
 TransactionResult Client::run(const Transaction& test) {
   check_memory(test);
-  for (const Operation& step : test.steps()) trace(text("operation: ", describe(step)));
+  for (const Operation& step : test.steps()) trace(fmt::format("operation: {}", describe(step)));
   // Whatever can fail here does so before the server is troubled.
   std::deque<TransactionParty> threads;
   std::vector<Party*> parties;
@@ -93,19 +93,20 @@ void Client::ask_to_quit() {
 wire::Reply Client::ask(Control& control, const Plan& plan) {
   const wire::Request request{plan,         command_.server, command_.adapter,
                               command_.qos, command_.debug,  command_.qualifier};
-  trace(text("connecting to ", command_.server, ", qualifier ", command_.qualifier));
+  trace(fmt::format("connecting to {}, qualifier {}", command_.server, command_.qualifier));
   control.connect(server_);
   control.send(wire::encode_hello(request));
   control.send(wire::encode_command(request));
   wire::Reply reply = wire::decode_reply(control.receive("the server's reply"));
-  if (!reply.refusal.empty()) throw Failure("the server refused", "", printable(reply.refusal));
+  if (!reply.refusal.empty())
+    throw Failure("the server refused", "", fmt::format("{:?}", reply.refusal));
   return reply;
 }
 
 void Client::conduct(const Plan& plan, std::span<Party* const> parties, uint64_t iterations_each) {
   Control control(adapter_, Side::client, patience_);
   const wire::Reply reply = ask(control, plan);
-  trace(text("the test's qualifiers start at ", reply.first_qualifier));
+  trace(fmt::format("the test's qualifiers start at {}", reply.first_qualifier));
 
   const auto iterations_done = [parties] {
     uint64_t sum = 0;
@@ -123,9 +124,9 @@ void Client::conduct(const Plan& plan, std::span<Party* const> parties, uint64_t
     parties[index]->connect(
         {server_.address, reply.first_qualifier + index * links_each, server_.qos}, greeting,
         patience);
-    trace(text("thread ", index + 1, " is connected"));
+    trace(fmt::format("thread {} is connected", index + 1));
     parties[index]->run(reply.byte_order, patience);
-    trace(text("thread ", index + 1, " has finished"));
+    trace(fmt::format("thread {} has finished", index + 1));
   });
   control.close();
 }

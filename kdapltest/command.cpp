@@ -1,12 +1,12 @@
 #include "kdapltest/command.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <deque>
 #include <utility>
-
-#include "kdapltest/text.hpp"
 
 namespace kdapltest {
 namespace {
@@ -58,9 +58,9 @@ Value choose(const std::array<Named<Value>, Count>& choices, std::string_view wh
   std::string names;
   for (const auto& [name, value] : choices) {
     if (name == word) return value;
-    names += text(names.empty() ? "" : ", ", name);
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", name);
   }
-  throw BadInput(text(what, " must be one of ", names, "; not ", quoted(word)));
+  throw BadInput(fmt::format("{} must be one of {}; not {}", what, names, excerpt(word)));
 }
 
 /// Decimal, with K, M or G for a power of 1024.
@@ -72,7 +72,7 @@ uint64_t parse_number(std::string_view what, std::string_view word, uint64_t lea
   const auto [stop, error] = std::from_chars(word.data(), end, value);
   if (error != std::errc{} || stop != end || value > most >> shift || value << shift < least) {
     throw BadInput(
-        text(what, " must be a number from ", least, " to ", most, ", not ", quoted(word)));
+        fmt::format("{} must be a number from {} to {}, not {}", what, least, most, excerpt(word)));
   }
   return value << shift;
 }
@@ -84,7 +84,7 @@ uint32_t parse_count(std::string_view what, std::string_view word, uint32_t leas
 
 std::string parse_name(std::string_view what, std::string_view word) {
   if (word.empty() || word.size() > max_name_length) {
-    throw BadInput(text(what, " needs a name of 1 to ", max_name_length, " bytes"));
+    throw BadInput(fmt::format("{} needs a name of 1 to {} bytes", what, max_name_length));
   }
   return std::string(word);
 }
@@ -162,14 +162,14 @@ Takes syntax_of(std::string_view name) {
     if (question.name == name) return Takes::nothing;
   }
   if (name == "-Q") throw BadInput("-Q asks for a CNO, and kDAPL has none");
-  throw BadInput(text("there is no option ", quoted(name)));
+  throw BadInput(fmt::format("there is no option {}", excerpt(name)));
 }
 
 const Rule& rule_for(std::string_view name, std::string_view test) {
   for (const Rule& rule : rules) {
     if (rule.name == name && rule.tests.find(test) != std::string_view::npos) return rule;
   }
-  throw BadInput(text(name, " does not go with -T ", test));
+  throw BadInput(fmt::format("{} does not go with -T {}", name, test));
 }
 
 /// Reads operations and the like from the front of the operands.
@@ -200,7 +200,7 @@ class Operands {
   }
 
   void expect_end() const {
-    if (!empty()) throw BadInput(text("unexpected argument ", quoted(words_.front())));
+    if (!empty()) throw BadInput(fmt::format("unexpected argument {}", excerpt(words_.front())));
   }
 
  private:
@@ -285,7 +285,7 @@ Command parse_command(std::span<const std::string> words, const ScriptReader& re
   if (command.mode == Mode::benchmark) command.transaction.iterations = benchmark_iterations;
   for (const auto& [name, value] : options) rule_for(name, test).apply(command, value);
   if (command.mode != Mode::server && command.mode != Mode::limits && command.server.empty()) {
-    throw BadInput(text("-T ", test, " needs the server's name or address: -s SERVER"));
+    throw BadInput(fmt::format("-T {} needs the server's name or address: -s SERVER", test));
   }
   apply_operands(command, Operands(std::move(operands)));
   return command;

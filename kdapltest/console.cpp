@@ -1,5 +1,6 @@
 #include "kdapltest/console.hpp"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -8,7 +9,6 @@
 #include <utility>
 
 #include "kdapltest/clock.hpp"
-#include "kdapltest/text.hpp"
 
 namespace kdapltest {
 namespace {
@@ -35,9 +35,9 @@ void paint_progress(const std::stop_token& stop, uint64_t total,
     const double elapsed = Seconds(Clock::now() - start).count();
     const double share = static_cast<double>(count) / static_cast<double>(total);
     const std::string left =
-        count == 0 ? "" : text(", about ", fixed(elapsed / share - elapsed, 0), " s left");
-    write_to(stderr, text(erase_line, fixed(100 * share, 0), "% (", count, " of ", total,
-                          " iterations)", left));
+        count == 0 ? "" : fmt::format(", about {:.0f} s left", elapsed / share - elapsed);
+    write_to(stderr, fmt::format("{}{:.0f}% ({} of {} iterations){}", erase_line, 100 * share,
+                                 count, total, left));
     painted = true;
   }
   if (painted) write_to(stderr, erase_line);
@@ -45,9 +45,9 @@ void paint_progress(const std::stop_token& stop, uint64_t total,
 
 }  // namespace
 
-void print(std::string_view line) { write_to(stdout, text(line, "\n")); }
+void print(std::string_view line) { write_to(stdout, fmt::format("{}\n", line)); }
 
-void complain(std::string_view line) { write_to(stderr, text("kdapltest: ", line, "\n")); }
+void complain(std::string_view line) { write_to(stderr, fmt::format("kdapltest: {}\n", line)); }
 
 ProgressLine::ProgressLine(uint64_t total, std::function<uint64_t()> done) {
   if (isatty(STDERR_FILENO) != 0) painter_ = std::jthread(paint_progress, total, std::move(done));

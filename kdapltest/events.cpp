@@ -1,11 +1,11 @@
 #include "kdapltest/events.hpp"
 
+#include <fmt/core.h>
 #include <sched.h>
 
 #include <utility>
 
 #include "kdapltest/clock.hpp"
-#include "kdapltest/text.hpp"
 
 namespace kdapltest {
 namespace {
@@ -22,8 +22,8 @@ class Watchdog {
     if (std::exchange(arrivals_, arrivals) != arrivals) last_change_ = now;
     if (patience_.silence.count() != 0 && now - last_change_ >= patience_.silence) {
       throw Failure(
-          text("waiting for ", awaited_), "DAT_TIMEOUT_EXPIRED",
-          text("the peer has been silent for ", patience_.silence.count(), " s (--timeout)"));
+          fmt::format("waiting for {}", awaited_), "DAT_TIMEOUT_EXPIRED",
+          fmt::format("the peer has been silent for {} s (--timeout)", patience_.silence.count()));
     }
   }
 

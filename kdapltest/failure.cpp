@@ -2,11 +2,11 @@
 #include "kdapltest/failure.hpp"
 
 #include <dat2/dapple.h>
+#include <fmt/core.h>
 
 #include <utility>
 
 #include "dat/base/names.hpp"
-#include "kdapltest/text.hpp"
 
 namespace kdapltest {
 namespace {
@@ -23,7 +23,7 @@ std::string library_cause(const std::string& code) {
 }  // namespace
 
 Failure::Failure(std::string call, std::string code, std::string cause)
-    : std::runtime_error(text(call, ": ", code, code.empty() ? "" : ": ", cause)),
+    : std::runtime_error(fmt::format("{}: {}{}{}", call, code, code.empty() ? "" : ": ", cause)),
       call_(std::move(call)),
       code_(std::move(code)),
       cause_(std::move(cause)) {}
@@ -32,7 +32,7 @@ Failure Failure::from_return(std::string call, uint32_t dat_return) {
   std::string code = dat::name_of(static_cast<DAT_RETURN_TYPE>(DAT_GET_TYPE(dat_return)));
   if (const auto subtype = static_cast<DAT_RETURN_SUBTYPE>(DAT_GET_SUBTYPE(dat_return));
       subtype != DAT_NO_SUBTYPE) {
-    code += text(" (", dat::name_of(subtype), ")");
+    code += fmt::format(" ({})", dat::name_of(subtype));
   }
   Failure failure(std::move(call), code, library_cause(code));
   failure.return_type_ = DAT_GET_TYPE(dat_return);
@@ -57,14 +57,6 @@ Failure Failure::with_cause(std::string cause) const {
   Failure reworded(call_, code_, std::move(cause));
   reworded.return_type_ = return_type_;
   return reworded;
-}
-
-Json json_of(const std::exception& error) {
-  const auto* failure = dynamic_cast<const Failure*>(&error);
-  Json json;
-  if (failure != nullptr) json.string("call", failure->call());
-  if (failure != nullptr && !failure->code().empty()) json.string("code", failure->code());
-  return json.string("cause", failure != nullptr ? failure->cause() : error.what());
 }
 
 }  // namespace kdapltest

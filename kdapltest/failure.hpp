@@ -5,8 +5,6 @@
 #include <stdexcept>
 #include <string>
 
-#include "kdapltest/json.hpp"
-
 namespace kdapltest {
 
 class Failure : public std::runtime_error {
@@ -34,9 +32,6 @@ class Failure : public std::runtime_error {
   std::string cause_;
   uint32_t return_type_ = 0;
 };
-
-/// The call, the code and the cause, as far as `error` has them.
-Json json_of(const std::exception& error);
 
 /// Unwinds a thread that was asked to stop. Whoever asked knows why.
 struct Stopped : std::runtime_error {

@@ -1,28 +1,29 @@
 // What --json prints with.
 #pragma once
 
-#include "kdapltest/text.hpp"
+#include <exception>
+#include <nlohmann/json.hpp>
+
+#include "kdapltest/console.hpp"
+#include "kdapltest/failure.hpp"
 
 namespace kdapltest {
 
-/// A JSON object, written field by field.
-class Json {
- public:
-  Json& string(std::string_view name, std::string_view value);
-  Json& integer(std::string_view name, uint64_t value);
-  Json& number(std::string_view name, double value);
-  Json& boolean(std::string_view name, bool value);
-  Json& object(std::string_view name, const Json& value);
-  /// Adds `value` to the array `name`. Calls for one array must be consecutive.
-  Json& element(std::string_view name, const Json& value);
+using Json = nlohmann::ordered_json;
 
-  [[nodiscard]] std::string str() const { return text("{", fields_, "}"); }
+/// On one line, in ASCII. Bytes that are not UTF-8 become U+FFFD.
+inline void print_json(const Json& value) {
+  print(value.dump(-1, ' ', true, Json::error_handler_t::replace));
+}
 
- private:
-  Json& field(std::string_view name, std::string_view encoded);
-
-  std::string fields_;
-  std::string last_name_;
-};
+/// The call, the code and the cause, as far as `error` has them.
+inline Json json_of(const std::exception& error) {
+  const auto* failure = dynamic_cast<const Failure*>(&error);
+  if (failure == nullptr) return {{"cause", error.what()}};
+  Json json{{"call", failure->call()}};
+  if (!failure->code().empty()) json["code"] = failure->code();
+  json["cause"] = failure->cause();
+  return json;
+}
 
 }  // namespace kdapltest

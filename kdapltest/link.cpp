@@ -1,11 +1,11 @@
 #include "kdapltest/link.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <utility>
-
-#include "kdapltest/text.hpp"
 
 namespace kdapltest {
 namespace {
@@ -141,8 +141,8 @@ void Link::on_completion(const DAT_DTO_COMPLETION_EVENT_DATA& completion) {
   } else if (kind == receive_kind && completion.transfered_length != length) {
     queue.failed = true;
     note({posting_calls[kind], "",
-          text("the peer sent ", completion.transfered_length, " bytes where the protocol has ",
-               length)});
+          fmt::format("the peer sent {} bytes where the protocol has {}",
+                      completion.transfered_length, length)});
   } else if (!queue.failed) {
     ++queue.succeeded;
   }
@@ -160,7 +160,7 @@ void Link::on_connection(DAT_EVENT_NUMBER event, const DAT_CONNECTION_EVENT_DATA
     const std::string_view padded(static_cast<const char*>(data.private_data),
                                   data.private_data_size);
     const std::string_view reason = padded.substr(0, padded.find('\0'));
-    if (!reason.empty()) note(failure.with_cause(text("the server refused: ", printable(reason))));
+    if (!reason.empty()) note(failure.with_cause(fmt::format("the server refused: {:?}", reason)));
   }
   note(failure);
 }

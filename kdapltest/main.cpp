@@ -1,4 +1,5 @@
 // kdapltest: tests and times a DAT adapter through kDAPL. See doc/man/kdapltest.1.
+#include <fmt/core.h>
 #include <sys/resource.h>
 
 #include <cerrno>
@@ -29,8 +30,7 @@ std::string read_script(const std::string& path) {
   std::string script(max_script_size + 1, '\0');
   if (file) script.resize(std::fread(script.data(), 1, script.size(), file.get()));
   if (!file || std::ferror(file.get()) != 0) {
-    throw BadInput(
-        text("cannot read the script \"", printable(path), "\": ", std::strerror(errno)));
+    throw BadInput(fmt::format("cannot read the script {:?}: {}", path, std::strerror(errno)));
   }
   return script;
 }
@@ -110,7 +110,7 @@ int main(int argc, char** argv) {
     if (status != EXIT_SUCCESS || std::ferror(stdout) == 0) return status;
     complain("cannot write to standard output");
   } catch (const BadInput& mistake) {
-    complain(text(mistake.what(), " (see kdapltest --help)"));
+    complain(fmt::format("{} (see kdapltest --help)", mistake.what()));
     return exit_bad_usage;
   } catch (const std::exception& failure) {
     complain(failure.what());

@@ -1,12 +1,15 @@
+fmt = dependency('fmt', version: '>= 9')
+
 # The parsers touch no file and no DAT library, so tests and fuzzers take them on their own.
-kdapltest_parser_sources = files('arguments.cpp', 'command.cpp', 'plan.cpp', 'text.cpp', 'wire.cpp')
+kdapltest_parser_sources = files('arguments.cpp', 'command.cpp', 'plan.cpp', 'wire.cpp')
 kdapltest_parsers_dep = declare_dependency(
-  link_with: static_library('kdapltest-parsers', kdapltest_parser_sources, include_directories: source_root),
+  link_with: static_library('kdapltest-parsers', kdapltest_parser_sources, include_directories: source_root, dependencies: fmt),
   include_directories: source_root,
+  dependencies: fmt,
 )
 
 # Everything but main(), which the tests also use to play a client of their own.
-kdapltest_deps = [kdapltest_parsers_dep, kdat_dep, dat_base_dep, threads]
+kdapltest_deps = [kdapltest_parsers_dep, kdat_dep, dat_base_dep, json, threads]
 kdapltest_parts_dep = declare_dependency(
   link_with: static_library(
     'kdapltest-parts',
@@ -17,7 +20,6 @@ kdapltest_parts_dep = declare_dependency(
     'events.cpp',
     'failure.cpp',
     'interruption.cpp',
-    'json.cpp',
     'limits.cpp',
     'link.cpp',
     'party.cpp',

@@ -1,8 +1,9 @@
 #include "kdapltest/plan.hpp"
 
-#include <algorithm>
+#include <fmt/core.h>
 
-#include "kdapltest/text.hpp"
+#include <algorithm>
+#include <array>
 
 namespace kdapltest {
 namespace {
@@ -14,15 +15,17 @@ constexpr uint64_t segment_overhead = 32;
 
 void check_count(const char* what, uint64_t count, uint64_t limit) {
   if (count == 0 || count > limit) {
-    throw BadInput(text("the number of ", what, " must be from 1 to ", limit, ", not ", count));
+    throw BadInput(
+        fmt::format("the number of {} must be from 1 to {}, not {}", what, limit, count));
   }
 }
 
 void check_operation(const Operation& operation) {
   check_count("segments", operation.segments, max_segments);
   if (operation.bytes() > max_operation_bytes) {
-    throw BadInput(text("\"", describe(operation), "\" moves ", size_text(operation.bytes()),
-                        "; the limit for one operation is ", size_text(max_operation_bytes)));
+    throw BadInput(fmt::format("\"{}\" moves {}; the limit for one operation is {}",
+                               describe(operation), size_text(operation.bytes()),
+                               size_text(max_operation_bytes)));
   }
 }
 
@@ -40,7 +43,8 @@ void check_transaction(const Transaction& test) {
       return step.initiator == side && step.transfer == Transfer::send;
     };
     if (std::none_of(steps.begin(), steps.end(), sends)) {
-      throw BadInput(text("a transaction needs a \"", name_of(side), " SR\" operation, or -V"));
+      throw BadInput(
+          fmt::format("a transaction needs a \"{} SR\" operation, or -V", name_of(side)));
     }
   }
 }
@@ -58,14 +62,21 @@ const char* name_of(Transfer transfer) {
   return transfer == Transfer::rdma_read ? "RR" : "RW";
 }
 
+std::string size_text(uint64_t bytes) {
+  constexpr std::array units{"B", "KiB", "MiB", "GiB"};
+  size_t unit = 0;
+  for (; bytes != 0 && bytes % 1024 == 0 && unit + 1 < units.size(); ++unit) bytes /= 1024;
+  return fmt::format("{} {}", bytes, units[unit]);
+}
+
 Side Operation::source() const {
   if (transfer != Transfer::rdma_read) return initiator;
   return initiator == Side::client ? Side::server : Side::client;
 }
 
 std::string describe(const Operation& operation) {
-  return text(name_of(operation.initiator), " ", name_of(operation.transfer), " ",
-              operation.segment_size, " ", operation.segments, operation.reap_late ? " -f" : "");
+  return fmt::format("{} {} {} {}{}", name_of(operation.initiator), name_of(operation.transfer),
+                     operation.segment_size, operation.segments, operation.reap_late ? " -f" : "");
 }
 
 std::vector<Operation> Transaction::steps() const {

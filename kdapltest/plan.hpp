@@ -36,6 +36,9 @@ enum class Qos : uint32_t {
 const char* name_of(Side side);
 const char* name_of(Transfer transfer);
 
+/// "512 B", "64 KiB": the largest unit that keeps the number exact.
+std::string size_text(uint64_t bytes);
+
 struct Operation {
   Side initiator = Side::client;
   Transfer transfer = Transfer::send;

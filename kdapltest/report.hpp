@@ -1,7 +1,9 @@
 // What a client says of its tests, as text or as JSON.
 #pragma once
 
-#include "kdapltest/json.hpp"
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+
 #include "kdapltest/results.hpp"
 
 namespace kdapltest {
@@ -10,6 +12,7 @@ namespace kdapltest {
 class Report {
  public:
   explicit Report(const Command& command);
+  ~Report();
 
   void add(const TransactionResult& result);
   void add(const PerformanceResult& result);
@@ -21,11 +24,12 @@ class Report {
   void fail(const std::exception& failure);
 
  private:
+  void record(nlohmann::ordered_json result);
   /// Prints a line of a table, after the headings if it is the first.
   void row(std::initializer_list<std::pair<std::string_view, std::string>> cells);
 
   const Command& command_;
-  Json document_;
+  std::unique_ptr<nlohmann::ordered_json> document_;
   bool headed_ = false;
 };
 

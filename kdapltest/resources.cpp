@@ -1,9 +1,9 @@
 #include "kdapltest/resources.hpp"
 
+#include <fmt/core.h>
+
 #include <array>
 #include <utility>
-
-#include "kdapltest/text.hpp"
 
 namespace kdapltest {
 namespace {
@@ -21,9 +21,9 @@ constexpr std::array dimensions{Dimension{&Demand::threads, "threads"},
 std::string shortage(const Demand& demand, const Demand& used, const Demand& limit) {
   for (const auto& [amount, unit] : dimensions) {
     if (demand.*amount <= limit.*amount - used.*amount) continue;
-    return text("the test needs ", demand.*amount, " ", unit, "; the server's limit is ",
-                limit.*amount,
-                used.*amount == 0 ? "" : text(", and other tests hold ", used.*amount));
+    return fmt::format(
+        "the test needs {} {}; the server's limit is {}{}", demand.*amount, unit, limit.*amount,
+        used.*amount == 0 ? "" : fmt::format(", and other tests hold {}", used.*amount));
   }
   return {};
 }

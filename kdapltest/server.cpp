@@ -1,5 +1,7 @@
 #include "kdapltest/server.hpp"
 
+#include <fmt/core.h>
+
 #include <list>
 #include <system_error>
 #include <thread>
@@ -7,7 +9,6 @@
 #include "kdapltest/address.hpp"
 #include "kdapltest/server_log.hpp"
 #include "kdapltest/session.hpp"
-#include "kdapltest/text.hpp"
 
 namespace kdapltest {
 namespace {
@@ -63,7 +64,7 @@ class Server {
     const Visitor visitor{++visitors_, request.peer()};
     visits_.remove_if([](const Visit& visit) { return visit.over.load(); });
     if (visits_.size() >= max_clients) {
-      const std::string reason = text("it serves at most ", max_clients, " clients at once");
+      const std::string reason = fmt::format("it serves at most {} clients at once", max_clients);
       request.reject(reason);
       log_.failed(visitor, Failure("the server refused", "", reason));
       return;

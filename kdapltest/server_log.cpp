@@ -1,6 +1,9 @@
 #include "kdapltest/server_log.hpp"
 
+#include <fmt/core.h>
+
 #include <array>
+#include <utility>
 
 #include "kdapltest/console.hpp"
 #include "kdapltest/failure.hpp"
@@ -9,51 +12,51 @@
 namespace kdapltest {
 namespace {
 
-Json event_of(const char* name, const Visitor& visitor) {
-  return Json()
-      .string("event", name)
-      .integer("client", visitor.number)
-      .string("address", visitor.address);
+Json event_of(const char* name, const Visitor& visitor, const char* key, Json detail) {
+  return {{"event", name},
+          {"client", visitor.number},
+          {"address", visitor.address},
+          {key, std::move(detail)}};
 }
 
 std::string text_of(const Visitor& visitor) {
-  return text("client ", visitor.number, " at ", visitor.address, ": ");
+  return fmt::format("client {} at {}: ", visitor.number, visitor.address);
 }
 
 }  // namespace
 
 void ServerLog::ready(std::string_view address, uint64_t qualifier) const {
-  print(command_.json ? Json()
-                            .string("event", "ready")
-                            .string("adapter", command_.adapter)
-                            .string("address", address)
-                            .integer("qualifier", qualifier)
-                            .str()
-                      : text("Dapltest: Service Point Ready - ", command_.adapter, " at ", address,
-                             ", qualifier ", qualifier));
+  if (command_.json) {
+    return print_json({{"event", "ready"},
+                       {"adapter", command_.adapter},
+                       {"address", address},
+                       {"qualifier", qualifier}});
+  }
+  print(fmt::format("Dapltest: Service Point Ready - {} at {}, qualifier {}", command_.adapter,
+                    address, qualifier));
 }
 
 void ServerLog::arrived(const Visitor& visitor) const {
-  if (command_.debug != 0) complain(text(text_of(visitor), "connecting"));
+  if (command_.debug != 0) complain(fmt::format("{}connecting", text_of(visitor)));
 }
 
 void ServerLog::finished(const Visitor& visitor, const Plan& plan) const {
   constexpr std::array modes{Mode::transaction, Mode::performance, Mode::quit};
   const Mode mode = modes.at(plan.index());
-  if (command_.json)
-    return print(event_of("finished", visitor).string("test", name_of(mode)).str());
-  print(text(text_of(visitor), mode == Mode::quit ? "asked the server to quit"
-                                                  : text(name_of(mode), " test finished")));
+  if (command_.json) return print_json(event_of("finished", visitor, "test", name_of(mode)));
+  print(fmt::format("{}{}", text_of(visitor),
+                    mode == Mode::quit ? "asked the server to quit"
+                                       : fmt::format("{} test finished", name_of(mode))));
 }
 
 void ServerLog::failed(const Visitor& visitor, const std::exception& failure) const {
-  if (command_.json)
-    return print(event_of("failed", visitor).object("error", json_of(failure)).str());
-  complain(text(text_of(visitor), failure.what()));
+  if (command_.json) return print_json(event_of("failed", visitor, "error", json_of(failure)));
+  complain(fmt::format("{}{}", text_of(visitor), failure.what()));
 }
 
 void ServerLog::exiting() const {
-  print(command_.json ? Json().string("event", "exit").str() : "Dapltest: Exiting");
+  if (command_.json) return print_json({{"event", "exit"}});
+  print("Dapltest: Exiting");
 }
 
 }  // namespace kdapltest

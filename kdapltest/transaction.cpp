@@ -1,10 +1,10 @@
 #include "kdapltest/transaction.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstring>
 #include <utility>
-
-#include "kdapltest/text.hpp"
 
 namespace kdapltest {
 namespace {
@@ -167,9 +167,9 @@ void TransactionParty::validate(size_t step) const {
     while (offset + 1 < bytes.size() && bytes[offset] == expected) ++offset;
     throw Failure(
         "validation", "",
-        text("data mismatch in \"", describe(steps_[step]), "\", iteration ", iteration_ + 1,
-             ", endpoint ", index + 1, ": byte ", offset, " is ",
-             std::to_integer<int>(bytes[offset]), ", not ", std::to_integer<int>(expected)));
+        fmt::format("data mismatch in \"{}\", iteration {}, endpoint {}: byte {} is {}, not {}",
+                    describe(steps_[step]), iteration_ + 1, index + 1, offset,
+                    std::to_integer<int>(bytes[offset]), std::to_integer<int>(expected)));
   }
 }
 

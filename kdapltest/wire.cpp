@@ -1,9 +1,9 @@
 #include "kdapltest/wire.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
-
-#include "kdapltest/text.hpp"
 
 namespace kdapltest::wire {
 namespace {
@@ -69,7 +69,7 @@ class Reader {
   /// Returns the byte order that the sender declares.
   std::endian header() {
     if (const uint32_t theirs = word(); theirs != version) {
-      throw BadInput(text("the peer speaks protocol version ", theirs, ", not ", version));
+      throw BadInput(fmt::format("the peer speaks protocol version {}, not {}", theirs, version));
     }
     return word() != 0 ? std::endian::little : std::endian::big;
   }
@@ -98,7 +98,8 @@ class Reader {
 /// is understood whether or not it swaps its control messages before sending them.
 std::endian order_of(std::span<const std::byte> message) {
   if (message.size() != message_size) {
-    throw BadInput(text("a control message has ", message.size(), " bytes, not ", message_size));
+    throw BadInput(
+        fmt::format("a control message has {} bytes, not {}", message.size(), message_size));
   }
   const bool big = message[0] == std::byte{0} && message[3] != std::byte{0};
   return big ? std::endian::big : std::endian::little;
@@ -155,10 +156,11 @@ void lay_out_quit(auto& io, auto& request) {
 
 void check_enumerators(const Operation& operation) {
   if (operation.initiator > Side::server) {
-    throw BadInput(text("unknown initiator ", static_cast<uint32_t>(operation.initiator)));
+    throw BadInput(fmt::format("unknown initiator {}", static_cast<uint32_t>(operation.initiator)));
   }
   if (operation.transfer > Transfer::send) {
-    throw BadInput(text("unknown operation type ", static_cast<uint32_t>(operation.transfer)));
+    throw BadInput(
+        fmt::format("unknown operation type {}", static_cast<uint32_t>(operation.transfer)));
   }
 }
 
@@ -167,7 +169,7 @@ Transaction decode_transaction(Reader& reader, Request& request) {
   lay_out_transaction(reader, request, test);
   const uint32_t count = reader.word();
   if (count > max_operations) {
-    throw BadInput(text(count, " operations; the limit is ", max_operations));
+    throw BadInput(fmt::format("{} operations; the limit is {}", count, max_operations));
   }
   std::vector<Operation> steps(count);
   for (Operation& step : steps) {
@@ -199,7 +201,7 @@ Hello decode_hello(std::span<const std::byte> message) {
   const Hello hello{reader.header(), TestCode{reader.word()}};
   if (hello.test != TestCode::transaction && hello.test != TestCode::performance &&
       hello.test != TestCode::quit) {
-    throw BadInput(text("unknown test type ", static_cast<uint32_t>(hello.test)));
+    throw BadInput(fmt::format("unknown test type {}", static_cast<uint32_t>(hello.test)));
   }
   return hello;
 }

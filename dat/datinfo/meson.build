@@ -1,3 +1,5 @@
+json = dependency('nlohmann_json')
+
 datinfo = executable(
   'datinfo',
   'check.cpp',
@@ -8,7 +10,7 @@ datinfo = executable(
   'survey.cpp',
   'text_report.cpp',
   cpp_args: '-DDAPPLE_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [dat_base_dep, dat2_dep],
+  dependencies: [dat_base_dep, dat2_dep, json],
   override_options: ['optimization=1'],
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
   install: true,

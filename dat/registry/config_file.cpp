@@ -54,7 +54,7 @@ Contents read_contents(const char* path) {
 }
 
 ConfigFile interpret(const Contents& contents, bool must_exist) {
-  ConfigFile config{parse_config(contents.bytes), escaped(contents.path)};
+  ConfigFile config{parse_config(contents.bytes), escaped(contents.path), contents.path};
   if (!config.refusal.empty()) {
     config.refusal = config.path + " is ignored: " + config.refusal;
   } else if (contents.error == EFBIG) {

@@ -14,6 +14,7 @@ inline constexpr std::size_t max_config_bytes = std::size_t{1} << 20;
 
 struct ConfigFile : ParsedConfig {
   std::string path;  // safe to print
+  std::string raw_path;
 
   /// "PATH:LINE"
   [[nodiscard]] std::string place(unsigned line) const { return path + ':' + std::to_string(line); }

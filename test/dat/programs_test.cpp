@@ -125,7 +125,7 @@ class Datinfo : public testing::Test {
 
   /// A Python expression over the JSON document `d`.
   static std::string from_json(const std::string& arguments, const std::string& expression) {
-    return run_shell(datinfo + "--json " + arguments + " | python3 -c 'import json, sys; " +
+    return run_shell(datinfo + "--json " + arguments + " | python3 -X utf8 -c 'import json, sys; " +
                      "d = json.load(sys.stdin); print(" + expression + ")'")
         .out;
   }
@@ -188,7 +188,7 @@ TEST_F(Datinfo, SuggestsOnlyNamesThatMayOpen) {
 }
 
 TEST_F(Datinfo, ShowsTheLimitsThatTheAdapterReports) {
-  const DatConf conf(entry("\"a\\\"b\xff\""));
+  const DatConf conf(entry("\"a\\\"b\xff\"") + entry("caf\u00e9"));
   DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
   DAT_IA_ATTR limits{};
   ASSERT_TRUE(ok(dat_ib_open_query("tcp", &ia, DAT_IA_FIELD_ALL, &limits, 0, nullptr)));
@@ -196,7 +196,8 @@ TEST_F(Datinfo, ShowsTheLimitsThatTheAdapterReports) {
   const std::string depth = std::to_string(limits.max_dto_per_ep);
   EXPECT_TRUE(contains(squeezed("tcp"), " max_dto_per_ep " + depth + '\n'));
   EXPECT_EQ(from_json("tcp", R"(d["adapters"][0]["limits"]["max_dto_per_ep"])"), depth + '\n');
-  EXPECT_EQ(from_json("", R"(d["adapters"][0]["name"])"), "a\"b\\xff\n");
+  EXPECT_EQ(from_json("", R"(d["adapters"][0]["name"])"), "a\"b\ufffd\n");
+  EXPECT_EQ(from_json("", R"(d["adapters"][1]["name"])"), "caf\u00e9\n");
 }
 
 TEST_F(Datinfo, RefusesWhatItDoesNotKnow) {

@@ -1,4 +1,5 @@
 // The programs of doc/examples.
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <csignal>
@@ -7,13 +8,10 @@
 
 #include "doc/examples/blockstore/protocol.hpp"
 #include "kdapltest/link.hpp"
-#include "kdapltest/text.hpp"
 #include "test/kdapltest/site.hpp"
 
 namespace testing_kdapl {
 namespace {
-
-using kdapltest::text;
 
 constexpr std::string_view pingpong = "doc/examples/pingpong";
 constexpr std::string_view client_program = "doc/examples/blockstore-client";
@@ -39,8 +37,8 @@ class PingPong : public testing::TestWithParam<Site> {};
 
 TEST_P(PingPong, Runs) {
   Process server(pingpong, GetParam().adapter + " 0");
-  const Outcome client = run(
-      pingpong, text(GetParam().adapter, " ", server.await_qualifier(), " ", GetParam().address));
+  const Outcome client = run(pingpong, fmt::format("{} {} {}", GetParam().adapter,
+                                                   server.await_qualifier(), GetParam().address));
   EXPECT_TRUE(client.status == 0 && contains(client.out, "1000 round trips")) << client;
   const Outcome served = server.finish();
   EXPECT_EQ(served.status, 0) << served;
@@ -48,7 +46,8 @@ TEST_P(PingPong, Runs) {
 
 TEST_P(PingPong, SaysWhatWentWrong) {
   Process server(pingpong, GetParam().adapter + " 0");
-  const Outcome second = run(pingpong, text(GetParam().adapter, " ", server.await_qualifier()));
+  const Outcome second =
+      run(pingpong, fmt::format("{} {}", GetParam().adapter, server.await_qualifier()));
   EXPECT_TRUE(second.status == 1 && contains(second.err, "pingpong: dat_psp_create: ")) << second;
   const Outcome unknown = run(pingpong, "nonesuch 0");
   EXPECT_TRUE(unknown.status == 1 && contains(unknown.err, "nonesuch")) << unknown;
@@ -61,7 +60,7 @@ class BlockStore : public testing::TestWithParam<Site> {
  protected:
   void start(size_t size, std::string_view program = "doc/examples/blockstore-target") {
     store_.resize(size);
-    target_.emplace(program, text(GetParam().adapter, " 0 ", store_.path()));
+    target_.emplace(program, fmt::format("{} 0 {}", GetParam().adapter, store_.path()));
     qualifier_ = target_->await_qualifier();
   }
 
@@ -73,13 +72,14 @@ class BlockStore : public testing::TestWithParam<Site> {
   }
 
   [[nodiscard]] std::string client(std::string_view action) const {
-    return text(GetParam().adapter, " ", qualifier_, " ", GetParam().address, " ", action);
+    return fmt::format("{} {} {} {}", GetParam().adapter, qualifier_, GetParam().address, action);
   }
   [[nodiscard]] Outcome put(uint64_t offset, std::string_view data) const {
-    return run(client_program, client(text("put ", offset)), {.input = TemporaryFile(data).path()});
+    return run(client_program, client(fmt::format("put {}", offset)),
+               {.input = TemporaryFile(data).path()});
   }
   [[nodiscard]] Outcome get(uint64_t offset, uint64_t length) const {
-    return run(client_program, client(text("get ", offset, " ", length)));
+    return run(client_program, client(fmt::format("get {} {}", offset, length)));
   }
 
   TemporaryFile store_;
@@ -94,7 +94,7 @@ TEST_P(BlockStore, RoundTripsALargeFile) {
   for (uint32_t block = 0; block < blocks; ++block) writer.feed(data_for(block, mebibyte));
   ASSERT_EQ(writer.finish().status, 0);
 
-  Process reader(client_program, client(text("get 0 ", blocks * mebibyte)));
+  Process reader(client_program, client(fmt::format("get 0 {}", blocks * mebibyte)));
   for (uint32_t block = 0; block < blocks; ++block) {
     const std::string expected = data_for(block, mebibyte);
     ASSERT_TRUE(store_.read(block * mebibyte, mebibyte) == expected) << block;
@@ -127,7 +127,7 @@ TEST_P(BlockStore, ServesSeveralClientsAtOnce) {
     whole += inputs.emplace_back(data_for(index, share)).read(0, share);
   }
   for (size_t index = 0; index < 4; ++index) {
-    clients.emplace_back(client_program, client(text("put ", index * share)),
+    clients.emplace_back(client_program, client(fmt::format("put {}", index * share)),
                          Launch{.input = inputs[index].path()});
   }
   for (Process& each : clients) EXPECT_EQ(each.finish().status, 0);

@@ -1,4 +1,5 @@
 // The parts of kdapltest that need no adapter. Offsets here come from traces of dapltest.
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <map>
@@ -6,8 +7,6 @@
 
 #include "kdapltest/command.hpp"
 #include "kdapltest/histogram.hpp"
-#include "kdapltest/json.hpp"
-#include "kdapltest/text.hpp"
 #include "kdapltest/wire.hpp"
 #include "test/support/process.hpp"
 
@@ -351,20 +350,10 @@ TEST(Histogram, Mean) {
   EXPECT_DOUBLE_EQ(times.mean_us(), 3);
 }
 
-TEST(Text, JsonIsEscapedAndNested) {
-  Json json;
-  json.string("s", "a\"\\\n\xff")
-      .number("n", 1.0 / 0.0)
-      .element("a", Json().integer("i", 1))
-      .element("a", Json());
-  EXPECT_EQ(json.boolean("b", true).str(),
-            R"({"s": "a\"\\\u000a\u00ff", "n": null, "a": [{"i": 1}, {}], "b": true})");
-}
-
 TEST(Text, SizesAreExact) {
-  EXPECT_EQ(
-      text(size_text(0), ",", size_text(1025), ",", size_text(3 << 20), ",", size_text(1ULL << 40)),
-      "0 B,1025 B,3 MiB,1024 GiB");
+  EXPECT_EQ(fmt::format("{},{},{},{}", size_text(0), size_text(1025), size_text(3 << 20),
+                        size_text(1ULL << 40)),
+            "0 B,1025 B,3 MiB,1024 GiB");
 }
 
 }  // namespace

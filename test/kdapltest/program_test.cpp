@@ -1,4 +1,5 @@
 // kdapltest from the outside: its tests, its output and its exit status.
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -6,13 +7,10 @@
 #include <csignal>
 #include <set>
 
-#include "kdapltest/text.hpp"
 #include "test/kdapltest/site.hpp"
 
 namespace testing_kdapl {
 namespace {
-
-using kdapltest::text;
 
 constexpr std::string_view failing_program = "test/kdapltest/kdapltest-failing";
 constexpr std::string_view endless_test = "-T T -d -i 4000000000 client SR 8 server SR 8";
@@ -45,11 +43,12 @@ TEST_P(Program, RunsEveryKindOfTransaction) {
            "-i 10 -V -P -w 2 client RW server RR",
            "-i 10 -r -t 2 -w 2 -R LL client SR server SR",
        }) {
-    EXPECT_TRUE(succeeds(server.run_client(text("-T T ", test)), "Total WQE        :")) << test;
+    EXPECT_TRUE(succeeds(server.run_client(fmt::format("-T T {}", test)), "Total WQE        :"))
+        << test;
   }
   const Outcome served = server.quit();
-  EXPECT_TRUE(succeeds(served, text("Service Point Ready - ", GetParam().adapter, " at ",
-                                    GetParam().address, ", qualifier ")));
+  EXPECT_TRUE(succeeds(served, fmt::format("Service Point Ready - {} at {}, qualifier ",
+                                           GetParam().adapter, GetParam().address)));
   EXPECT_EQ(count_of(served.out, "transaction test finished"), 9U);
 }
 
@@ -67,7 +66,7 @@ TEST_P(Program, RunsEveryKindOfPerformanceTest) {
 TEST_P(Program, PrintsARowForEachSize) {
   TestServer server(GetParam());
   for (const char* test : {"-T P RR", "-T T -V client RW", "-T B"}) {
-    const Outcome swept = server.run_client(text(test, " -i 5 --sweep=512:1K"));
+    const Outcome swept = server.run_client(fmt::format("{} -i 5 --sweep=512:1K", test));
     EXPECT_TRUE(succeeds(swept, "p99 us"));
     EXPECT_TRUE(contains(swept.out, "\n       512 B ") && contains(swept.out, "\n       1 KiB "))
         << swept;
@@ -76,7 +75,7 @@ TEST_P(Program, PrintsARowForEachSize) {
 }
 
 TEST_P(Program, RunsTheLimitTests) {
-  const std::string common = text("-T L -D ", GetParam().adapter);
+  const std::string common = fmt::format("-T L -D {}", GetParam().adapter);
   const Outcome all =
       run(kdapltest_program, common +
                                  " -w 2 -m 3 limit_ia limit_pz limit_cno limit_evd limit_ep "
@@ -85,7 +84,7 @@ TEST_P(Program, RunsTheLimitTests) {
   for (const char* line :
        {"IAs opened", "PZs created", "EVDs created", "EPs created", "RSPs created", "PSPs created",
         "LMRs created", "recv buffers posted per EP"}) {
-    EXPECT_TRUE(contains(all.out, text(line, ": 3\n"))) << line << all;
+    EXPECT_TRUE(contains(all.out, fmt::format("{}: 3\n", line))) << line << all;
   }
   EXPECT_TRUE(succeeds(run(kdapltest_program, common + " -m 4000000000 limit_rpost"),
                        "the limit: dat_ep_post_recv: DAT_INSUFFICIENT_RESOURCES"));
@@ -93,8 +92,8 @@ TEST_P(Program, RunsTheLimitTests) {
 
 TEST_P(Program, CtrlCEndsAClientCleanly) {
   TestServer server(GetParam());
-  for (const std::string& test :
-       {text(endless_test), text(endless_test, " -P"), text("-T P -d -i 4000000000 RW")}) {
+  for (const std::string& test : {std::string(endless_test), fmt::format("{} -P", endless_test),
+                                  std::string("-T P -d -i 4000000000 RW")}) {
     Process client(failing_program, server.client_of(test));
     client.await("is connected");
     client.signal(SIGINT);
@@ -123,7 +122,7 @@ TEST_P(Program, CtrlCEndsABusyServerAndItsClientSaysSo) {
 TEST_P(Program, ASecondServerOnAQualifierNamesTheCallAndTheCode) {
   const TestServer server(GetParam());
   EXPECT_TRUE(fails_with_one_line(
-      run(kdapltest_program, text("-D ", GetParam().adapter, " -n ", server.qualifier)), 1,
+      run(kdapltest_program, fmt::format("-D {} -n {}", GetParam().adapter, server.qualifier)), 1,
       "dat_psp_create: DAT_CONN_QUAL_IN_USE"));
 }
 
@@ -135,12 +134,12 @@ std::string injected_call(const std::string& output) {
   return output.substr(start + marker.size(), output.find('\n', start) - start - marker.size());
 }
 
-Launch failing_at(int call) { return {.environment = {text("FAIL_CALL=", call)}}; }
+Launch failing_at(int call) { return {.environment = {fmt::format("FAIL_CALL={}", call)}}; }
 
 TEST_P(Program, AFailureAtEachStepOfStartUpGivesOneMessageAndLeaksNothing) {
   std::vector<std::string> steps;
   for (;;) {
-    Process server(failing_program, text("-T S -n 0 -D ", GetParam().adapter),
+    Process server(failing_program, fmt::format("-T S -n 0 -D {}", GetParam().adapter),
                    failing_at(static_cast<int>(steps.size()) + 1));
     const std::string call = injected_call(server.await("\n"));
     if (call.empty()) {
@@ -149,7 +148,7 @@ TEST_P(Program, AFailureAtEachStepOfStartUpGivesOneMessageAndLeaksNothing) {
       break;
     }
     const Outcome outcome = server.finish();
-    EXPECT_TRUE(fails_with_one_line(outcome, 1, text("kdapltest: ", call, ": DAT_INVALID_")));
+    EXPECT_TRUE(fails_with_one_line(outcome, 1, fmt::format("kdapltest: {}: DAT_INVALID_", call)));
     EXPECT_FALSE(contains(outcome.out, "Ready"));
     steps.push_back(call);
   }
@@ -174,7 +173,7 @@ TEST(AnyProvider, AFailureAtEachStepOfAClientGivesOneMessageAndLeaksNothing) {
       EXPECT_TRUE(succeeds(outcome));
       break;
     }
-    EXPECT_TRUE(fails_with_one_line(outcome, 1, text("kdapltest: ", call, ": DAT_INVALID_")));
+    EXPECT_TRUE(fails_with_one_line(outcome, 1, fmt::format("kdapltest: {}: DAT_INVALID_", call)));
     calls.insert(call);
   }
   EXPECT_EQ(calls.size(), 10U);
@@ -186,8 +185,8 @@ TEST(AnyProvider, TheServerOutlivesAFailureAtEachStepOfServing) {
   int step = start_up_steps + 1;
   for (;; ++step) {
     Process server(failing_program, "-T S -n 0" + patient_option(), failing_at(step));
-    const std::string client =
-        text("-s 127.0.0.1 -n ", server.await_qualifier(), patient_option(), short_test);
+    const std::string client = fmt::format("-s 127.0.0.1 -n {}{}{}", server.await_qualifier(),
+                                           patient_option(), short_test);
     const Outcome first = run(kdapltest_program, client);
     const std::string call = injected_call(server.await("client 1 at"));
     if (call.empty()) break;
@@ -195,7 +194,7 @@ TEST(AnyProvider, TheServerOutlivesAFailureAtEachStepOfServing) {
     EXPECT_TRUE(succeeds(run(kdapltest_program, client))) << call;
     server.await("client 2 at");
     server.signal(SIGTERM);
-    EXPECT_TRUE(fails_with_one_line(server.finish(), 0, text(": ", call, ": DAT_INVALID_")));
+    EXPECT_TRUE(fails_with_one_line(server.finish(), 0, fmt::format(": {}: DAT_INVALID_", call)));
   }
   EXPECT_GT(step, 30);
 }
@@ -230,14 +229,13 @@ TEST(AnyProvider, WithNoServerTheClientFails) {
   ASSERT_EQ(bind(holder.get(), reinterpret_cast<sockaddr*>(&address), length), 0);
   ASSERT_EQ(getsockname(holder.get(), reinterpret_cast<sockaddr*>(&address), &length), 0);
 
-  const Outcome outcome =
-      run(kdapltest_program, text("-T Q --json -s 127.0.0.1 -n ", ntohs(address.sin_port)));
+  const Outcome outcome = run(
+      kdapltest_program, fmt::format("-T Q --json -s 127.0.0.1 -n {}", ntohs(address.sin_port)));
   EXPECT_TRUE(fails_with_one_line(
       outcome, 1, "kdapltest: dat_ep_connect: DAT_CONNECTION_EVENT_NON_PEER_REJECTED: "));
   EXPECT_EQ(count_of(outcome.err, "DAT_CONNECTION_EVENT_"), 1U) << outcome;
   EXPECT_TRUE(contains(
-      outcome.out,
-      R"("ok": false, "error": {"call": "dat_ep_connect", "code": "DAT_CONNECTION_EVENT_)"))
+      outcome.out, R"("ok":false,"error":{"call":"dat_ep_connect","code":"DAT_CONNECTION_EVENT_)"))
       << outcome;
 }
 
@@ -245,13 +243,15 @@ TEST(AnyProvider, AClientGivesUpOnAStoppedServer) {
   TestServer server(sites().front());
   // The time-out covers connecting too, so a slow machine needs a longer one.
   for (int seconds = 1; seconds < deadline.count(); seconds *= 2) {
-    Process client(kdapltest_program, server.client_of(text(endless_test, " --timeout ", seconds)));
+    Process client(kdapltest_program,
+                   server.client_of(fmt::format("{} --timeout {}", endless_test, seconds)));
     if (!client.says("is connected")) continue;
     server.signal(SIGSTOP);
     const Outcome outcome = client.finish();
-    EXPECT_TRUE(outcome.status == 1 &&
-                contains(outcome.err,
-                         text("DAT_TIMEOUT_EXPIRED: the peer has been silent for ", seconds, " s")))
+    EXPECT_TRUE(
+        outcome.status == 1 &&
+        contains(outcome.err,
+                 fmt::format("DAT_TIMEOUT_EXPIRED: the peer has been silent for {} s", seconds)))
         << outcome;
     return;
   }
@@ -264,22 +264,34 @@ TEST(AnyProvider, JsonHoldsTheResultsAndNothingElse) {
       "-T T --json -i 10 -t 2 -w 3 client SR 100 2 server SR 7 client RW 11 server RR 13");
   EXPECT_TRUE(succeeds(
       transaction,
-      R"("operations": 240, "bytes_sent": 12000, "bytes_received": 420, "bytes_read": 780, "bytes_written": 660, "iteration_us": {"mean": )"));
+      R"("operations":240,"bytes_sent":12000,"bytes_received":420,"bytes_read":780,"bytes_written":660,"iteration_us":{"mean":)"));
   EXPECT_TRUE(transaction.out.starts_with(
-      R"({"test": "transaction", "adapter": "tcp", "server": "127.0.0.1", "results": [{)"));
-  EXPECT_TRUE(transaction.out.ends_with("}}], \"ok\": true}\n"));
+      R"({"test":"transaction","adapter":"tcp","server":"127.0.0.1","results":[{)"));
+  EXPECT_TRUE(transaction.out.ends_with("}}],\"ok\":true}\n"));
   EXPECT_EQ(count_of(transaction.out, "\n"), 1U);
   EXPECT_EQ(
       count_of(server.run_client("-T P --json -i 5 --sweep=8:32 RW").out, "\"bytes_per_second\""),
       3U);
   EXPECT_EQ(count_of(server.run_client("-T B --json -i 2").out, "\"send_latency_us\""), 6U);
   EXPECT_TRUE(succeeds(run(kdapltest_program, "-T L --json -m 2 limit_pz"),
-                       R"([{"name": "limit_pz", "skipped": false, "reached": 2}])"));
+                       R"([{"name":"limit_pz","skipped":false,"reached":2}])"));
 
   const Outcome log = server.quit();
   EXPECT_TRUE(succeeds(
-      log, R"({"event": "finished", "client": 1, "address": "127.0.0.1", "test": "transaction"})"));
-  EXPECT_EQ(count_of(log.out, "{\"event\": "), count_of(log.out, "\n"));
+      log, R"({"event":"finished","client":1,"address":"127.0.0.1","test":"transaction"})"));
+  EXPECT_EQ(count_of(log.out, "{\"event\":"), count_of(log.out, "\n"));
+}
+
+TEST(AnyProvider, JsonKeepsUtf8AndReplacesOtherBytes) {
+  const auto adapter_in_json = [](const std::string& name) {
+    const TemporaryFile document(run(kdapltest_program, "-T L --json -D " + name).out);
+    return support::run_shell(
+               "python3 -X utf8 -c 'import json, sys; print(json.load(sys.stdin)[\"adapter\"])' <" +
+               document.path())
+        .out;
+  };
+  EXPECT_EQ(adapter_in_json("caf\u00e9\"\\\x1b"), "caf\u00e9\"\\\x1b\n");
+  EXPECT_EQ(adapter_in_json("caf\xe9"), "caf\ufffd\n");
 }
 
 TEST(AnyProvider, ShowsProgressOnATerminalAndErasesIt) {
@@ -334,7 +346,7 @@ class Stock : public testing::Test {
   static Process dapltest(std::string_view test, std::string_view options) {
     return {
         "/usr/bin/stdbuf",
-        text("-oL dapltest ", test.substr(0, 4), " -D tcp ", options, test.substr(4)),
+        fmt::format("-oL dapltest {} -D tcp {}{}", test.substr(0, 4), options, test.substr(4)),
         {.environment = {"LD_LIBRARY_PATH=" + support::built("dat"), "DAT_OVERRIDE=/dev/null"}}};
   }
 
@@ -372,7 +384,9 @@ TEST_F(Stock, AsTheServer) {
   for (const std::string_view test : tests) {
     // It says so each time that it is ready for one more.
     server.await("Service Point Ready", ++clients);
-    EXPECT_TRUE(succeeds(run(kdapltest_program, text(common, test)), success_line(test))) << test;
+    EXPECT_TRUE(
+        succeeds(run(kdapltest_program, fmt::format("{}{}", common, test)), success_line(test)))
+        << test;
   }
   server.await("Service Point Ready", ++clients);
   EXPECT_TRUE(succeeds(run(kdapltest_program, common + "-T Q")));

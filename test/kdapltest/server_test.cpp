@@ -1,4 +1,5 @@
 // The kdapltest server among clients that die, misbehave or crowd in.
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <csignal>
@@ -6,7 +7,6 @@
 
 #include "kdapltest/control.hpp"
 #include "kdapltest/resources.hpp"
-#include "kdapltest/text.hpp"
 #include "kdapltest/transaction.hpp"
 #include "test/kdapltest/site.hpp"
 
@@ -136,7 +136,7 @@ TEST_P(Server, NoticesAClientThatLeavesAtAnyStage) {
 TEST_P(Server, DropsASilentClient) {
   // The time-out covers accepting too, so a slow machine needs a longer one.
   for (int seconds = 1; seconds < deadline.count(); seconds *= 2) {
-    TestServer server(GetParam(), text("--timeout ", seconds));
+    TestServer server(GetParam(), fmt::format("--timeout {}", seconds));
     Events events(adapter_, 16);
     Link silent(adapter_, events, {});
     silent.connect({adapter_.resolve(GetParam().address), std::stoul(server.qualifier)}, deadline);
@@ -161,8 +161,8 @@ TEST_P(Server, FindsWrongData) {
     client.ask({validated});
     party.connect(client.destination, "", patient);
     EXPECT_THROW(party.run(std::endian::native, patient), Failure);
-    server.await(text("data mismatch in \"", describe(operation),
-                      "\", iteration 1, endpoint 1: byte 0 is 0, not 1"));
+    server.await(fmt::format("data mismatch in \"{}\", iteration 1, endpoint 1: byte 0 is 0, not 1",
+                             describe(operation)));
   }
   expect_still_serving(server);
 }
@@ -241,7 +241,7 @@ TEST_P(Server, QuittingWaitsForARunningTest) {
 TEST_P(Server, OutlivesAClientKilledInMidTransfer) {
   TestServer server(GetParam());
   for (const char* test : {"-T T -t 2 -w 2 -V client RW 64K server RR 64K", "-T P RR 64K"}) {
-    Process victim(kdapltest_program, server.client_of(text("-d -i 4000000000 ", test)));
+    Process victim(kdapltest_program, server.client_of(fmt::format("-d -i 4000000000 {}", test)));
     victim.await("is connected");
     EXPECT_EQ(server.run_client("-T T -i 3 -V client RW").status, 0);
   }
@@ -263,8 +263,9 @@ TEST_P(Crowd, SixtyFourClientsAtOnceWithSomeKilledInSetUp) {
   std::deque<Process> clients;
   while (clients.size() < 64) {
     const bool doomed = clients.size() % 4 == 0;
-    clients.emplace_back(kdapltest_program, server.client_of(text("-T T -d -w 2 -V client RW -i ",
-                                                                  doomed ? "4000000000" : "5")));
+    clients.emplace_back(kdapltest_program,
+                         server.client_of(fmt::format("-T T -d -w 2 -V client RW -i {}",
+                                                      doomed ? "4000000000" : "5")));
   }
   for (Process& client : clients) client.await("connecting to");
   server.signal(SIGCONT);

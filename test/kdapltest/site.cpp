@@ -1,13 +1,11 @@
 #include "test/kdapltest/site.hpp"
 
+#include <fmt/core.h>
+
 #include <cstdlib>
 #include <stdexcept>
 
-#include "kdapltest/text.hpp"
-
 namespace testing_kdapl {
-
-using kdapltest::text;
 
 bool in_guest() { return std::getenv("DAPPLE_GUEST") != nullptr; }
 
@@ -16,15 +14,17 @@ std::vector<Site> sites() {
   return {{"tcp", "127.0.0.1"}, {"shm", "127.0.0.1"}};
 }
 
-std::string patient_option() { return text(" --timeout ", deadline.count(), " "); }
+std::string patient_option() { return fmt::format(" --timeout {} ", deadline.count()); }
 
 TestServer::TestServer(const Site& where, std::string_view options)
-    : Process(kdapltest_program, text("-T S -n 0 -D ", where.adapter, patient_option(), options)),
+    : Process(kdapltest_program,
+              fmt::format("-T S -n 0 -D {}{}{}", where.adapter, patient_option(), options)),
       site(where),
       qualifier(await_qualifier()) {}
 
 std::string TestServer::client_of(std::string_view test) const {
-  return text("-D ", site.adapter, " -s ", site.address, " -n ", qualifier, patient_option(), test);
+  return fmt::format("-D {} -s {} -n {}{}{}", site.adapter, site.address, qualifier,
+                     patient_option(), test);
 }
 
 Outcome TestServer::run_client(std::string_view test) const {
@@ -33,7 +33,7 @@ Outcome TestServer::run_client(std::string_view test) const {
 
 Outcome TestServer::quit() {
   const Outcome asked = run_client("-T Q");
-  if (asked.status != 0) throw std::runtime_error(text("-T Q failed: ", asked.err));
+  if (asked.status != 0) throw std::runtime_error(fmt::format("-T Q failed: {}", asked.err));
   return finish();
 }
 
