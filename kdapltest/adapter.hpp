@@ -15,7 +15,7 @@
 
 namespace kdapltest {
 
-/// Freeing never reports: after a failure, only the first cause is of use.
+/// Ignores errors: a free fails only after an earlier failure, which is the one to report.
 struct Free {
   DAT_RETURN (*function)(DAT_HANDLE) = nullptr;
   void operator()(DAT_HANDLE handle) const { function(handle); }

@@ -32,23 +32,23 @@ void check_memory(const Plan& plan) {
 
 Client::Client(const Command& command, std::stop_token stop)
     : command_(command),
-      patience_{std::move(stop), command.timeout},
+      wait_limits_{std::move(stop), command.timeout},
       adapter_(command.adapter),
       server_{adapter_.resolve(command.server), command.qualifier, command.qos} {}
 
 TransactionResult Client::run(const Transaction& test) {
   check_memory(test);
   for (const Operation& step : test.steps()) trace(fmt::format("operation: {}", describe(step)));
-  // Whatever can fail here does so before the server is troubled.
-  std::deque<TransactionParty> threads;
-  std::vector<Party*> parties;
-  while (parties.size() < test.threads) {
-    parties.push_back(&threads.emplace_back(command_.adapter, Side::client, test));
+  // Allocate first, so that a local failure does not leave the server with half a test.
+  std::deque<TransactionWorker> threads;
+  std::vector<Worker*> workers;
+  while (workers.size() < test.threads) {
+    workers.push_back(&threads.emplace_back(command_.adapter, Side::client, test));
   }
-  conduct(test, parties, test.iterations);
+  run_workers(test, workers, test.iterations);
 
   TransactionResult total{test};
-  for (const TransactionParty& thread : threads) {
+  for (const TransactionWorker& thread : threads) {
     total.start = std::min(total.start, thread.result().start);
     total.end = std::max(total.end, thread.result().end);
     total.iteration_times.merge(thread.result().iteration_times);
@@ -58,10 +58,10 @@ TransactionResult Client::run(const Transaction& test) {
 
 PerformanceResult Client::run(const Performance& test) {
   check_memory(test);
-  PerformanceParty party(command_.adapter, Side::client, with_pipeline(test, adapter_));
-  Party* const only = &party;
-  conduct(party.result().test, {&only, 1}, uint64_t{test.iterations} * 2);
-  return party.result();
+  PerformanceWorker worker(command_.adapter, Side::client, with_pipeline(test, adapter_));
+  Worker* const only = &worker;
+  run_workers(worker.result().test, {&only, 1}, uint64_t{test.iterations} * 2);
+  return worker.result();
 }
 
 BenchmarkResult Client::benchmark(uint32_t size) {
@@ -85,7 +85,7 @@ BenchmarkResult Client::benchmark(uint32_t size) {
 }
 
 void Client::ask_to_quit() {
-  Control control(adapter_, Side::client, patience_);
+  Control control(adapter_, Side::client, wait_limits_);
   ask(control, Quit{});
   control.close();
 }
@@ -103,36 +103,38 @@ wire::Reply Client::ask(Control& control, const Plan& plan) {
   return reply;
 }
 
-void Client::conduct(const Plan& plan, std::span<Party* const> parties, uint64_t iterations_each) {
-  Control control(adapter_, Side::client, patience_);
+void Client::run_workers(const Plan& plan, std::span<Worker* const> workers,
+                         uint64_t iterations_each) {
+  Control control(adapter_, Side::client, wait_limits_);
   const wire::Reply reply = ask(control, plan);
   trace(fmt::format("the test's qualifiers start at {}", reply.first_qualifier));
 
-  const auto iterations_done = [parties] {
+  const auto iterations_done = [workers] {
     uint64_t sum = 0;
-    for (const Party* party : parties) sum += party->progress();
+    for (const Worker* worker : workers) sum += worker->progress();
     return sum;
   };
-  const ProgressLine progress(iterations_each * parties.size(), iterations_done);
+  const ProgressLine progress(iterations_each * workers.size(), iterations_done);
 
   std::stop_source stop;
-  const std::stop_callback forward(patience_.stop, [&stop] { stop.request_stop(); });
-  const Patience patience{stop.get_token(), patience_.silence};
-  const uint64_t links_each = demand_of(plan).endpoints / parties.size();
-  const std::string_view greeting = std::holds_alternative<Transaction>(plan) ? wire::greeting : "";
-  run_in_parallel(parties.size(), stop, [&](size_t index) {
-    parties[index]->connect(
-        {server_.address, reply.first_qualifier + index * links_each, server_.qos}, greeting,
-        patience);
+  const std::stop_callback forward(wait_limits_.stop, [&stop] { stop.request_stop(); });
+  const WaitLimits wait_limits{stop.get_token(), wait_limits_.silence};
+  const uint64_t endpoints_each = demand_of(plan).endpoints / workers.size();
+  const std::string_view private_data =
+      std::holds_alternative<Transaction>(plan) ? wire::transaction_private_data : "";
+  run_in_parallel(workers.size(), stop, [&](size_t index) {
+    workers[index]->connect(
+        {server_.address, reply.first_qualifier + index * endpoints_each, server_.qos},
+        private_data, wait_limits);
     trace(fmt::format("thread {} is connected", index + 1));
-    parties[index]->run(reply.byte_order, patience);
+    workers[index]->run(reply.byte_order, wait_limits);
     trace(fmt::format("thread {} has finished", index + 1));
   });
   control.close();
 }
 
 void Client::trace(std::string_view line) const {
-  if (command_.debug != 0) complain(line);
+  if (command_.debug != 0) print_error(line);
 }
 
 }  // namespace kdapltest

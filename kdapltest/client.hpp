@@ -6,7 +6,7 @@
 
 namespace kdapltest {
 
-class Party;
+class Worker;
 
 /// Each call is one whole conversation with the server.
 class Client {
@@ -21,11 +21,11 @@ class Client {
 
  private:
   wire::Reply ask(Control& control, const Plan& plan);
-  void conduct(const Plan& plan, std::span<Party* const> parties, uint64_t iterations_each);
+  void run_workers(const Plan& plan, std::span<Worker* const> workers, uint64_t iterations_each);
   void trace(std::string_view line) const;
 
   const Command& command_;
-  Patience patience_;
+  WaitLimits wait_limits_;
   Adapter adapter_;
   Destination server_;
 };

@@ -150,16 +150,16 @@ constexpr auto rules = std::to_array<Rule>({
 });
 // clang-format on
 
-/// Options that are answered at once, whatever else the line holds.
-constexpr auto questions = std::to_array<Named<Mode>>(
+/// Options that take effect whatever else the line holds.
+constexpr auto overriding_options = std::to_array<Named<Mode>>(
     {{"-h", Mode::help}, {"--help", Mode::help}, {"--version", Mode::version}});
 
 Takes syntax_of(std::string_view name) {
   for (const Rule& rule : rules) {
     if (rule.name == name) return rule.takes;
   }
-  for (const auto& question : questions) {
-    if (question.name == name) return Takes::nothing;
+  for (const auto& overriding : overriding_options) {
+    if (overriding.name == name) return Takes::nothing;
   }
   if (name == "-Q") throw BadInput("-Q asks for a CNO, and kDAPL has none");
   throw BadInput(fmt::format("there is no option {}", excerpt(name)));
@@ -276,8 +276,8 @@ Command parse_command(std::span<const std::string> words, const ScriptReader& re
   // What the other options mean depends on the test, wherever -T stands.
   std::string_view test = "S";
   for (const Option& option : options) {
-    for (const auto& question : questions) {
-      if (question.name == option.name) return {question.value};
+    for (const auto& overriding : overriding_options) {
+      if (overriding.name == option.name) return {overriding.value};
     }
     if (option.name == "-T") test = option.value;
   }

@@ -21,16 +21,16 @@ void write_to(std::FILE* stream, std::string_view content) {
   (void)std::fflush(stream);
 }
 
-void paint_progress(const std::stop_token& stop, uint64_t total,
-                    const std::function<uint64_t()>& done) {
+void show_progress(const std::stop_token& stop, uint64_t total,
+                   const std::function<uint64_t()>& done) {
   using namespace std::chrono_literals;
   const Clock::time_point start = Clock::now();
   std::mutex mutex;
   std::condition_variable_any never;
   std::unique_lock lock(mutex);
-  bool painted = false;
+  bool shown = false;
   const auto stopped = [&stop] { return stop.stop_requested(); };
-  while (!never.wait_for(lock, stop, painted ? 250ms : 1000ms, stopped)) {
+  while (!never.wait_for(lock, stop, shown ? 250ms : 1000ms, stopped)) {
     const uint64_t count = done();
     const double elapsed = Seconds(Clock::now() - start).count();
     const double share = static_cast<double>(count) / static_cast<double>(total);
@@ -38,19 +38,19 @@ void paint_progress(const std::stop_token& stop, uint64_t total,
         count == 0 ? "" : fmt::format(", about {:.0f} s left", elapsed / share - elapsed);
     write_to(stderr, fmt::format("{}{:.0f}% ({} of {} iterations){}", erase_line, 100 * share,
                                  count, total, left));
-    painted = true;
+    shown = true;
   }
-  if (painted) write_to(stderr, erase_line);
+  if (shown) write_to(stderr, erase_line);
 }
 
 }  // namespace
 
 void print(std::string_view line) { write_to(stdout, fmt::format("{}\n", line)); }
 
-void complain(std::string_view line) { write_to(stderr, fmt::format("kdapltest: {}\n", line)); }
+void print_error(std::string_view line) { write_to(stderr, fmt::format("kdapltest: {}\n", line)); }
 
 ProgressLine::ProgressLine(uint64_t total, std::function<uint64_t()> done) {
-  if (isatty(STDERR_FILENO) != 0) painter_ = std::jthread(paint_progress, total, std::move(done));
+  if (isatty(STDERR_FILENO) != 0) thread_ = std::jthread(show_progress, total, std::move(done));
 }
 
 }  // namespace kdapltest

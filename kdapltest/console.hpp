@@ -12,7 +12,7 @@ namespace kdapltest {
 // Each of these writes one whole line at once, and may be called from any thread.
 void print(std::string_view line);
 /// To standard error, after the program's name.
-void complain(std::string_view line);
+void print_error(std::string_view line);
 
 /// While this exists and standard error is a terminal, shows there how far a long run has come.
 class ProgressLine {
@@ -20,7 +20,7 @@ class ProgressLine {
   ProgressLine(uint64_t total, std::function<uint64_t()> done);
 
  private:
-  std::jthread painter_;
+  std::jthread thread_;
 };
 
 }  // namespace kdapltest

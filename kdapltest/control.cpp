@@ -5,57 +5,57 @@
 namespace kdapltest {
 namespace {
 
-constexpr LinkShape control_shape{.receives = 2};
+constexpr EndpointSizes control_sizes{.receives = 2};
 
 }  // namespace
 
-Control::Control(const Adapter& adapter, Side side, Patience patience)
-    : patience_(std::move(patience)),
-      events_(adapter, control_shape.events()),
+Control::Control(const Adapter& adapter, Side side, WaitLimits wait_limits)
+    : wait_limits_(std::move(wait_limits)),
+      events_(adapter, control_sizes.events()),
       outgoing_(adapter, wire::message_size),
-      link_(adapter, events_, control_shape) {
+      endpoint_(adapter, events_, control_sizes) {
   const size_t messages = side == Side::server ? 2 : 1;
   while (incoming_.size() < messages)
-    link_.post_receive(incoming_.emplace_back(adapter, wire::message_size));
+    endpoint_.post_receive(incoming_.emplace_back(adapter, wire::message_size));
 }
 
 void Control::connect(const Destination& destination) {
-  link_.connect(destination, patience_.silence);
-  events_.drive("the server", {patience_.stop}, [this] { return link_.established(); });
+  endpoint_.connect(destination, wait_limits_.silence);
+  events_.drive("the server", {wait_limits_.stop}, [this] { return endpoint_.established(); });
 }
 
 void Control::accept(ConnectionRequest& request) {
-  request.accept(link_.ep());
-  events_.drive("the connection", patience_, [this] { return link_.established(); });
+  request.accept(endpoint_.ep());
+  events_.drive("the connection", wait_limits_, [this] { return endpoint_.established(); });
 }
 
 void Control::send(const wire::Message& message) {
   outgoing_.assign(message);
-  link_.post_send(outgoing_);
-  // A peer that closes at once may still have answered, so that is for `receive` to judge.
-  events_.drive("a control message to be sent", patience_,
-                [this] { return link_.ended() || link_.idle(); });
+  endpoint_.post_send(outgoing_);
+  // A peer may answer and disconnect at once, so a disconnect is left for `receive` to report.
+  events_.drive("a control message to be sent", wait_limits_,
+                [this] { return endpoint_.ended() || endpoint_.idle(); });
 }
 
 std::span<const std::byte> Control::receive(std::string_view what) {
-  events_.drive(what, patience_, [this] { return link_.has_received(received_ + 1); });
+  events_.drive(what, wait_limits_, [this] { return endpoint_.has_received(received_ + 1); });
   return incoming_[received_++].bytes();
 }
 
 Events::Watch Control::on_end(std::function<void()> notify) {
   return {events_, [this, notify = std::move(notify)] {
-            if (link_.ended()) notify();
-            return link_.ended();
+            if (endpoint_.ended()) notify();
+            return endpoint_.ended();
           }};
 }
 
-void Control::linger() {
-  events_.drive("the disconnect", patience_, [this] { return link_.ended(); });
+void Control::await_disconnect() {
+  events_.drive("the disconnect", wait_limits_, [this] { return endpoint_.ended(); });
 }
 
 void Control::close() {
-  link_.disconnect();
-  linger();
+  endpoint_.disconnect();
+  await_disconnect();
 }
 
 }  // namespace kdapltest

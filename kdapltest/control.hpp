@@ -1,14 +1,14 @@
 // The connection on which a client asks for a test.
 #pragma once
 
-#include "kdapltest/link.hpp"
+#include "kdapltest/endpoint.hpp"
 
 namespace kdapltest {
 
 /// Either end of it. The receives for every message that will come are posted from the start.
 class Control {
  public:
-  Control(const Adapter& adapter, Side side, Patience patience);
+  Control(const Adapter& adapter, Side side, WaitLimits wait_limits);
 
   void connect(const Destination& destination);
   void accept(ConnectionRequest& request);
@@ -18,16 +18,16 @@ class Control {
 
   /// Calls `notify` in an upcall if the connection ends while the result exists.
   [[nodiscard]] Events::Watch on_end(std::function<void()> notify);
-  /// Gives the peer its time to close first.
-  void linger();
+  /// Waits for the peer to disconnect.
+  void await_disconnect();
   void close();
 
  private:
-  Patience patience_;
+  WaitLimits wait_limits_;
   Events events_;
   Buffer outgoing_;
   std::deque<Buffer> incoming_;
-  Link link_;
+  Endpoint endpoint_;
   size_t received_ = 0;
 };
 

@@ -10,26 +10,26 @@
 namespace kdapltest {
 namespace {
 
-/// Tells when a count of events has stood still for too long.
+/// Throws once a stop is requested, or no event has arrived for too long.
 class Watchdog {
  public:
-  Watchdog(std::string_view awaited, const Patience& patience)
-      : awaited_(awaited), patience_(patience) {}
+  Watchdog(std::string_view awaited, const WaitLimits& wait_limits)
+      : awaited_(awaited), wait_limits_(wait_limits) {}
 
   void check(uint64_t arrivals) {
-    if (patience_.stop.stop_requested()) throw Stopped();
+    if (wait_limits_.stop.stop_requested()) throw Stopped();
     const Clock::time_point now = Clock::now();
     if (std::exchange(arrivals_, arrivals) != arrivals) last_change_ = now;
-    if (patience_.silence.count() != 0 && now - last_change_ >= patience_.silence) {
-      throw Failure(
-          fmt::format("waiting for {}", awaited_), "DAT_TIMEOUT_EXPIRED",
-          fmt::format("the peer has been silent for {} s (--timeout)", patience_.silence.count()));
+    if (wait_limits_.silence.count() != 0 && now - last_change_ >= wait_limits_.silence) {
+      throw Failure(fmt::format("waiting for {}", awaited_), "DAT_TIMEOUT_EXPIRED",
+                    fmt::format("the peer has been silent for {} s (--timeout)",
+                                wait_limits_.silence.count()));
     }
   }
 
  private:
   std::string_view awaited_;
-  const Patience& patience_;
+  const WaitLimits& wait_limits_;
   uint64_t arrivals_ = 0;
   Clock::time_point last_change_ = Clock::now();
 };
@@ -71,12 +71,12 @@ void Events::Watch::finish(std::exception_ptr failure) {
   changed_.notify_one();
 }
 
-void Events::Watch::wait(std::string_view awaited, const Patience& patience) {
+void Events::Watch::wait(std::string_view awaited, const WaitLimits& wait_limits) {
   using namespace std::chrono_literals;
-  const std::chrono::milliseconds tick = patience.silence.count() != 0 ? 250ms : 1h;
-  Watchdog watchdog(awaited, patience);
+  const std::chrono::milliseconds tick = wait_limits.silence.count() != 0 ? 250ms : 1h;
+  Watchdog watchdog(awaited, wait_limits);
   std::unique_lock lock(mutex_);
-  while (!changed_.wait_for(lock, patience.stop, tick, [this] { return finished_; })) {
+  while (!changed_.wait_for(lock, wait_limits.stop, tick, [this] { return finished_; })) {
     watchdog.check(arrivals_.load(std::memory_order_relaxed));
   }
   if (failure_) std::rethrow_exception(failure_);
@@ -93,15 +93,15 @@ Events::~Events() {
   }
 }
 
-void Events::drive(std::string_view awaited, const Patience& patience, Step step) {
-  Watch(*this, std::move(step)).wait(awaited, patience);
+void Events::drive(std::string_view awaited, const WaitLimits& wait_limits, Step step) {
+  Watch(*this, std::move(step)).wait(awaited, wait_limits);
 }
 
-void Events::poll(std::string_view awaited, const Patience& patience, const Step& step) {
+void Events::poll(std::string_view awaited, const WaitLimits& wait_limits, const Step& step) {
   constexpr uint64_t polls_per_check = 1024;
   // With more pollers than processors, the peer may need this one.
   constexpr uint64_t misses_per_yield = 256;
-  Watchdog watchdog(awaited, patience);
+  Watchdog watchdog(awaited, wait_limits);
   uint64_t arrivals = 0;
   uint64_t misses = 0;
   bool finished = step();

@@ -27,24 +27,25 @@ class EndpointObserver {
   ~EndpointObserver() = default;
 };
 
-/// When to stop waiting for a peer.
-struct Patience {
+/// What ends a wait for the peer.
+struct WaitLimits {
   std::stop_token stop;
   /// The longest time with no event; zero for no limit.
   std::chrono::seconds silence{0};
 };
 
-/// One EVD for every event of some links and service points.
+/// One EVD for every event of some endpoints and service points.
 ///
-/// Its upcall is single-instance, and enabled only while a Watch exists. So the links, and whatever
-/// a step touches, belong to the upcall for that time and to the owning thread otherwise, and need
-/// no lock. Events that arrive between two watches wait in the queue.
+/// Its upcall is single-instance, and enabled only while a Watch exists. So the endpoints, and
+/// whatever a step touches, belong to the upcall for that time and to the owning thread otherwise,
+/// and need no lock. Events that arrive while there is none wait in the queue.
 class Events {
  public:
   /// Does whatever the events so far allow, without blocking. Returns true once it has finished.
   using Step = std::function<bool()>;
 
-  /// Runs `step` now and then in the upcall of each event, until it finishes or throws.
+  /// Runs `step` once at the start, and again in the upcall of each event, until it finishes or
+  /// throws.
   class Watch {
    public:
     Watch(Events& events, Step step);
@@ -53,7 +54,7 @@ class Events {
     ~Watch();
 
     /// Rethrows what the step threw. `awaited` names it in a time-out's message.
-    void wait(std::string_view awaited, const Patience& patience);
+    void wait(std::string_view awaited, const WaitLimits& wait_limits);
 
    private:
     static void upcall(DAT_PVOID watch, const DAT_EVENT* event, DAT_BOOLEAN more_events) noexcept;
@@ -77,12 +78,12 @@ class Events {
   [[nodiscard]] DAT_EVD_HANDLE evd() const { return evd_.get(); }
 
   /// Runs `step` to its end in upcalls, while this thread sleeps.
-  void drive(std::string_view awaited, const Patience& patience, Step step);
+  void drive(std::string_view awaited, const WaitLimits& wait_limits, Step step);
   /// The same, with this thread spinning on the queue instead.
-  void poll(std::string_view awaited, const Patience& patience, const Step& step);
+  void poll(std::string_view awaited, const WaitLimits& wait_limits, const Step& step);
 
-  /// The observer must outlive every later watch and poll.
-  void enrol(DAT_EP_HANDLE ep, EndpointObserver& observer) { observers_[ep] = &observer; }
+  /// The observer must outlive every later Watch and poll.
+  void add_observer(DAT_EP_HANDLE ep, EndpointObserver& observer) { observers_[ep] = &observer; }
 
   [[nodiscard]] bool has_request() const { return !requests_.empty(); }
   ConnectionRequest take_request();

@@ -1,4 +1,4 @@
-// The one file that sees the uDAPL header, through the list of names: it makes no DAT call.
+// This file includes the uDAPL header, for the names of codes, so it must make no kDAPL call.
 #include "kdapltest/failure.hpp"
 
 #include <dat2/dapple.h>

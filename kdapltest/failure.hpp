@@ -33,7 +33,7 @@ class Failure : public std::runtime_error {
   uint32_t return_type_ = 0;
 };
 
-/// Unwinds a thread that was asked to stop. Whoever asked knows why.
+/// Unwinds a thread that was asked to stop. It has no cause: the code that asked reports that.
 struct Stopped : std::runtime_error {
   Stopped() : std::runtime_error("interrupted") {}
 };

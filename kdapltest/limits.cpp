@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "kdapltest/link.hpp"
+#include "kdapltest/endpoint.hpp"
 
 namespace kdapltest {
 namespace {
@@ -14,9 +14,9 @@ constexpr uint32_t page_size = 4096;
 constexpr size_t queue_length = 16;
 constexpr int listen_attempts = 256;
 
-/// The objects that the one under test is made from. -w says how many such sets share the work.
-struct Bench {
-  explicit Bench(const std::string& name) : adapter(name), events(adapter, queue_length) {}
+/// The IA, PZ and EVD on which the objects under test are created. There are -w such sets.
+struct Parents {
+  explicit Parents(const std::string& name) : adapter(name), events(adapter, queue_length) {}
 
   Adapter adapter;
   Events events;
@@ -49,13 +49,13 @@ class LimitTest {
   LimitTest(const Command& command, Resource resource, const std::stop_token& stop)
       : command_(command), stop_(stop), next_qualifier_(command.qualifier), result_{resource} {
     if (resource == Resource::ia) return;
-    while (benches_.size() < command.limits.width) benches_.emplace_back(command.adapter);
+    while (parents_.size() < command.limits.width) parents_.emplace_back(command.adapter);
   }
   LimitTest(const LimitTest&) = delete;
   LimitTest& operator=(const LimitTest&) = delete;
   ~LimitTest() {
     // A service point must go before the endpoint that it reserves.
-    while (!made_.empty()) made_.pop_back();
+    while (!created_.empty()) created_.pop_back();
   }
 
   LimitResult run() {
@@ -64,7 +64,7 @@ class LimitTest {
     try {
       while (result_.reached < goal) {
         if (stop_.stop_requested()) throw Stopped();
-        result_.reached = go_one_further();
+        result_.reached = create_next();
       }
     } catch (const Failure& failure) {
       const bool ran_out = failure.is(DAT_INSUFFICIENT_RESOURCES) ||
@@ -77,17 +77,17 @@ class LimitTest {
   }
 
  private:
-  Bench& bench() { return benches_[result_.reached % benches_.size()]; }
+  Parents& parents() { return parents_[result_.reached % parents_.size()]; }
 
-  uint64_t go_one_further() {
+  uint64_t create_next() {
     switch (result_.resource) {
-      case Resource::ia: made_.push_back(open_ia(command_.adapter)); break;
-      case Resource::pz: made_.push_back(create_pz(bench().adapter.ia())); break;
-      case Resource::evd: made_.push_back(create_evd(bench().adapter, queue_length)); break;
-      case Resource::ep: made_.push_back(create_ep(bench().adapter, bench().events)); break;
+      case Resource::ia: created_.push_back(open_ia(command_.adapter)); break;
+      case Resource::pz: created_.push_back(create_pz(parents().adapter.ia())); break;
+      case Resource::evd: created_.push_back(create_evd(parents().adapter, queue_length)); break;
+      case Resource::ep: created_.push_back(create_ep(parents().adapter, parents().events)); break;
       case Resource::rsp: reserve_endpoint(); break;
       case Resource::psp: listen_anywhere(); break;
-      case Resource::lmr: buffers_.emplace_back(bench().adapter, page_size); break;
+      case Resource::lmr: buffers_.emplace_back(parents().adapter, page_size); break;
       case Resource::rpost: post_receives(); break;
       case Resource::size_lmr: return register_larger();
       case Resource::cno: break;
@@ -97,16 +97,16 @@ class LimitTest {
 
   void listen_anywhere() {
     DAT_CONN_QUAL any = 0;
-    made_.push_back(listen_publicly(bench().adapter, bench().events.evd(), any));
+    created_.push_back(listen_publicly(parents().adapter, parents().events.evd(), any));
   }
 
   void reserve_endpoint() {
-    made_.push_back(create_ep(bench().adapter, bench().events));
-    DAT_EP_HANDLE ep = made_.back().get();
+    created_.push_back(create_ep(parents().adapter, parents().events));
+    DAT_EP_HANDLE ep = created_.back().get();
     for (int attempt = 1;; ++attempt) {
       try {
-        made_.push_back(
-            listen_reserved(bench().adapter, bench().events.evd(), ++next_qualifier_, ep));
+        created_.push_back(
+            listen_reserved(parents().adapter, parents().events.evd(), ++next_qualifier_, ep));
         return;
       } catch (const Failure& failure) {
         if (!failure.is(DAT_CONN_QUAL_IN_USE) || attempt == listen_attempts) throw;
@@ -114,24 +114,24 @@ class LimitTest {
     }
   }
 
-  /// One more on the endpoint of each bench.
+  /// One more on the endpoint of each parents.
   void post_receives() {
-    for (size_t index = 0; index < benches_.size(); ++index) {
-      Bench& each = benches_[index];
+    for (size_t index = 0; index < parents_.size(); ++index) {
+      Parents& each = parents_[index];
       if (result_.reached == 0) {
         const auto most = static_cast<uint32_t>(each.adapter.attributes().max_dto_per_ep);
         buffers_.emplace_back(each.adapter, page_size);
-        links_.emplace_back(each.adapter, each.events,
-                            LinkShape{.receives = std::min(command_.limits.maximum, most)});
+        endpoints_.emplace_back(each.adapter, each.events,
+                                EndpointSizes{.receives = std::min(command_.limits.maximum, most)});
       }
-      links_[index].post_receive(buffers_[index]);
+      endpoints_[index].post_receive(buffers_[index]);
     }
   }
 
   uint64_t register_larger() {
     const uint64_t size = result_.reached == 0 ? page_size : result_.reached * 2;
     const Mapping mapping(size);
-    register_memory(benches_.front().adapter, mapping.bytes());
+    register_memory(parents_.front().adapter, mapping.bytes());
     return size;
   }
 
@@ -139,10 +139,10 @@ class LimitTest {
   const std::stop_token& stop_;
   DAT_CONN_QUAL next_qualifier_;
   LimitResult result_;
-  std::deque<Bench> benches_;
+  std::deque<Parents> parents_;
   std::deque<Buffer> buffers_;
-  std::deque<Link> links_;
-  std::vector<Handle> made_;
+  std::deque<Endpoint> endpoints_;
+  std::vector<Handle> created_;
 };
 
 }  // namespace

@@ -108,12 +108,12 @@ int main(int argc, char** argv) {
     const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
     const int status = run(parse_command(words, read_script));
     if (status != EXIT_SUCCESS || std::ferror(stdout) == 0) return status;
-    complain("cannot write to standard output");
+    print_error("cannot write to standard output");
   } catch (const BadInput& mistake) {
-    complain(fmt::format("{} (see kdapltest --help)", mistake.what()));
+    print_error(fmt::format("{} (see kdapltest --help)", mistake.what()));
     return exit_bad_usage;
   } catch (const std::exception& failure) {
-    complain(failure.what());
+    print_error(failure.what());
   }
   return EXIT_FAILURE;
 }

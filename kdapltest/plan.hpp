@@ -1,4 +1,4 @@
-// What a client asks a server to run, however it was spelt: on a command line or on the wire.
+// What a client asks a server to run, whether it came from a command line or from the wire.
 #pragma once
 
 #include <cstdint>
@@ -66,7 +66,7 @@ struct Transaction {
   /// The user's own: `steps` gives what really runs.
   std::vector<Operation> operations;
 
-  /// The operations, then the three sends that hold each side still while the other validates.
+  /// The operations, then the three sends that make each side wait while the other validates.
   [[nodiscard]] std::vector<Operation> steps() const;
   bool operator==(const Transaction&) const = default;
 };

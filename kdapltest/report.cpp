@@ -239,7 +239,7 @@ void Report::succeed() {
 }
 
 void Report::fail(const std::exception& failure) {
-  complain(failure.what());
+  print_error(failure.what());
   (*document_)["ok"] = false;
   (*document_)["error"] = json_of(failure);
   if (command_.json) print_json(*document_);

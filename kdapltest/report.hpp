@@ -1,4 +1,4 @@
-// What a client says of its tests, as text or as JSON.
+// The client's report, as text or as JSON.
 #pragma once
 
 #include <memory>

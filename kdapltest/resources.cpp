@@ -30,7 +30,8 @@ std::string shortage(const Demand& demand, const Demand& used, const Demand& lim
 
 }  // namespace
 
-Budget::Share::Share(Budget& budget, const Demand& demand, std::chrono::milliseconds grace)
+Budget::Reservation::Reservation(Budget& budget, const Demand& demand,
+                                 std::chrono::milliseconds grace)
     : budget_(budget), demand_(demand) {
   if (const std::string why = shortage(demand, {}, budget.limit_); !why.empty())
     throw BadInput(why);
@@ -41,7 +42,7 @@ Budget::Share::Share(Budget& budget, const Demand& demand, std::chrono::millisec
   for (const Dimension& each : dimensions) budget.used_.*each.amount += demand.*each.amount;
 }
 
-Budget::Share::~Share() {
+Budget::Reservation::~Reservation() {
   const std::lock_guard lock(budget_.mutex_);
   for (const Dimension& each : dimensions) budget_.used_.*each.amount -= demand_.*each.amount;
   budget_.released_.notify_all();

@@ -12,14 +12,14 @@ namespace kdapltest {
 /// The threads, endpoints and memory that all tests together may hold.
 class Budget {
  public:
-  class Share {
+  class Reservation {
    public:
     /// Waits up to `grace` for other tests to make room, since a client can ask for its next test
     /// before its last one has been cleared away. Then throws BadInput, naming the limit.
-    Share(Budget& budget, const Demand& demand, std::chrono::milliseconds grace);
-    Share(const Share&) = delete;
-    Share& operator=(const Share&) = delete;
-    ~Share();
+    Reservation(Budget& budget, const Demand& demand, std::chrono::milliseconds grace);
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation();
 
    private:
     Budget& budget_;

@@ -29,65 +29,66 @@ class Server {
         service_point_(listen_publicly(adapter_, events_.evd(), qualifier_)),
         budget_({max_test_threads, max_test_endpoints, command.max_memory}),
         qualifiers_(qualifier_),
-        venue_{command, adapter_, budget_, qualifiers_, {}, stop} {}
+        context_{command, adapter_, budget_, qualifiers_, {}, stop} {}
 
   void run() {
-    const std::stop_callback forward(venue_.abort, [this] { venue_.quit.request_stop(); });
+    const std::stop_callback forward(context_.abort, [this] { context_.quit.request_stop(); });
     const auto has_request = [this] { return events_.has_request(); };
     try {
       {
-        // Ready is a promise: every step of start-up, this last one too, has succeeded.
+        // Scripts wait for "Ready", so print it only after the last call that can fail.
         Events::Watch first(events_, has_request);
         log_.ready(address_text(adapter_.attributes().ia_address_ptr), qualifier_);
-        first.wait("a client", {venue_.quit.get_token()});
+        first.wait("a client", {context_.quit.get_token()});
       }
-      while (!venue_.quit.stop_requested()) {
-        admit(events_.take_request());
-        events_.drive("a client", {venue_.quit.get_token()}, has_request);
+      while (!context_.quit.stop_requested()) {
+        start_session(events_.take_request());
+        events_.drive("a client", {context_.quit.get_token()}, has_request);
       }
     } catch (const Stopped&) {
       // The usual way out: a client's request to quit, or a signal.
     }
     service_point_.reset();
     while (events_.has_request()) events_.take_request().reject("it is shutting down");
-    visits_.clear();
+    sessions_.clear();
     log_.exiting();
   }
 
  private:
-  struct Visit {
+  struct SessionThread {
     std::atomic<bool> over = false;
     std::jthread thread;
   };
 
-  void admit(ConnectionRequest request) {
-    const Visitor visitor{++visitors_, request.peer()};
-    visits_.remove_if([](const Visit& visit) { return visit.over.load(); });
-    if (visits_.size() >= max_clients) {
+  void start_session(ConnectionRequest request) {
+    const ClientInfo client{++clients_seen_, request.peer()};
+    sessions_.remove_if([](const SessionThread& session) { return session.over.load(); });
+    if (sessions_.size() >= max_clients) {
       const std::string reason = fmt::format("it serves at most {} clients at once", max_clients);
       request.reject(reason);
-      log_.failed(visitor, Failure("the server refused", "", reason));
+      log_.failed(client, Failure("the server refused", "", reason));
       return;
     }
-    log_.arrived(visitor);
-    Visit& visit = visits_.emplace_back();
+    log_.arrived(client);
+    SessionThread& session = sessions_.emplace_back();
     try {
-      visit.thread = std::jthread([this, &visit, visitor, request = std::move(request)]() mutable {
-        attend(visitor, std::move(request));
-        visit.over = true;
-      });
+      session.thread =
+          std::jthread([this, &session, client, request = std::move(request)]() mutable {
+            run_session(client, std::move(request));
+            session.over = true;
+          });
     } catch (const std::system_error& error) {
-      visits_.pop_back();
-      log_.failed(visitor, Failure("pthread_create", "", error.what()));
+      sessions_.pop_back();
+      log_.failed(client, Failure("pthread_create", "", error.what()));
     }
   }
 
-  void attend(const Visitor& visitor, ConnectionRequest request) {
+  void run_session(const ClientInfo& client, ConnectionRequest request) {
     try {
-      const Plan plan = Session(venue_).serve(std::move(request));
-      log_.finished(visitor, plan);
+      const Plan plan = Session(context_).serve(std::move(request));
+      log_.finished(client, plan);
     } catch (const std::exception& failure) {
-      log_.failed(visitor, failure);
+      log_.failed(client, failure);
     }
   }
 
@@ -98,9 +99,9 @@ class Server {
   Handle service_point_;
   Budget budget_;
   Qualifiers qualifiers_;
-  Venue venue_;
-  uint64_t visitors_ = 0;
-  std::list<Visit> visits_;
+  ServerContext context_;
+  uint64_t clients_seen_ = 0;
+  std::list<SessionThread> sessions_;
 };
 
 }  // namespace

@@ -12,15 +12,15 @@
 namespace kdapltest {
 namespace {
 
-Json event_of(const char* name, const Visitor& visitor, const char* key, Json detail) {
+Json event_of(const char* name, const ClientInfo& client, const char* key, Json detail) {
   return {{"event", name},
-          {"client", visitor.number},
-          {"address", visitor.address},
+          {"client", client.number},
+          {"address", client.address},
           {key, std::move(detail)}};
 }
 
-std::string text_of(const Visitor& visitor) {
-  return fmt::format("client {} at {}: ", visitor.number, visitor.address);
+std::string text_of(const ClientInfo& client) {
+  return fmt::format("client {} at {}: ", client.number, client.address);
 }
 
 }  // namespace
@@ -36,22 +36,22 @@ void ServerLog::ready(std::string_view address, uint64_t qualifier) const {
                     address, qualifier));
 }
 
-void ServerLog::arrived(const Visitor& visitor) const {
-  if (command_.debug != 0) complain(fmt::format("{}connecting", text_of(visitor)));
+void ServerLog::arrived(const ClientInfo& client) const {
+  if (command_.debug != 0) print_error(fmt::format("{}connecting", text_of(client)));
 }
 
-void ServerLog::finished(const Visitor& visitor, const Plan& plan) const {
+void ServerLog::finished(const ClientInfo& client, const Plan& plan) const {
   constexpr std::array modes{Mode::transaction, Mode::performance, Mode::quit};
   const Mode mode = modes.at(plan.index());
-  if (command_.json) return print_json(event_of("finished", visitor, "test", name_of(mode)));
-  print(fmt::format("{}{}", text_of(visitor),
+  if (command_.json) return print_json(event_of("finished", client, "test", name_of(mode)));
+  print(fmt::format("{}{}", text_of(client),
                     mode == Mode::quit ? "asked the server to quit"
                                        : fmt::format("{} test finished", name_of(mode))));
 }
 
-void ServerLog::failed(const Visitor& visitor, const std::exception& failure) const {
-  if (command_.json) return print_json(event_of("failed", visitor, "error", json_of(failure)));
-  complain(fmt::format("{}{}", text_of(visitor), failure.what()));
+void ServerLog::failed(const ClientInfo& client, const std::exception& failure) const {
+  if (command_.json) return print_json(event_of("failed", client, "error", json_of(failure)));
+  print_error(fmt::format("{}{}", text_of(client), failure.what()));
 }
 
 void ServerLog::exiting() const {

@@ -1,4 +1,4 @@
-// What a server says of its clients, as text or as JSON.
+// The server's log, as text or as JSON.
 #pragma once
 
 #include <exception>
@@ -7,7 +7,7 @@
 
 namespace kdapltest {
 
-struct Visitor {
+struct ClientInfo {
   uint64_t number;
   std::string address;
 };
@@ -18,9 +18,9 @@ class ServerLog {
   explicit ServerLog(const Command& command) : command_(command) {}
 
   void ready(std::string_view address, uint64_t qualifier) const;
-  void arrived(const Visitor& visitor) const;
-  void finished(const Visitor& visitor, const Plan& plan) const;
-  void failed(const Visitor& visitor, const std::exception& failure) const;
+  void arrived(const ClientInfo& client) const;
+  void finished(const ClientInfo& client, const Plan& plan) const;
+  void failed(const ClientInfo& client, const std::exception& failure) const;
   void exiting() const;
 
  private:

@@ -1,4 +1,4 @@
-// Listening, and the requests that it brings.
+// Service points and connection requests.
 #pragma once
 
 #include "kdapltest/adapter.hpp"

@@ -3,13 +3,13 @@
 
 #include "kdapltest/command.hpp"
 #include "kdapltest/control.hpp"
-#include "kdapltest/party.hpp"
 #include "kdapltest/resources.hpp"
+#include "kdapltest/worker.hpp"
 
 namespace kdapltest {
 
 /// What a session may use of its server.
-struct Venue {
+struct ServerContext {
   const Command& command;
   const Adapter& adapter;
   Budget& budget;
@@ -22,7 +22,7 @@ struct Venue {
 
 class Session {
  public:
-  explicit Session(const Venue& venue);
+  explicit Session(const ServerContext& context);
 
   /// Returns what the client asked for, once that is done. Throws the first cause otherwise.
   Plan serve(ConnectionRequest request);
@@ -33,10 +33,10 @@ class Session {
   void refuse(const std::string& reason);
   void run(std::endian client_order);
 
-  Venue venue_;
+  ServerContext context_;
   Control control_;
-  std::optional<Budget::Share> share_;
-  std::vector<std::unique_ptr<Party>> parties_;
+  std::optional<Budget::Reservation> reservation_;
+  std::vector<std::unique_ptr<Worker>> workers_;
 };
 
 }  // namespace kdapltest

@@ -9,13 +9,13 @@
 namespace kdapltest {
 namespace {
 
-LinkShape shape_for(const Transaction& test) {
+EndpointSizes sizes_for(const Transaction& test) {
   const std::vector<Operation> steps = test.steps();
   // One for each step, and two for keys and barriers.
   const auto depth = static_cast<uint32_t>(steps.size() + 2);
-  LinkShape shape{.receives = depth, .requests = depth};
-  for (const Operation& step : steps) shape.make_room_for(step);
-  return shape;
+  EndpointSizes sizes{.receives = depth, .requests = depth};
+  for (const Operation& step : steps) sizes.make_room_for(step);
+  return sizes;
 }
 
 std::byte pattern_of(uint32_t iteration) { return static_cast<std::byte>(iteration + 1); }
@@ -27,75 +27,81 @@ bool holds_only(std::span<const std::byte> bytes, std::byte value) {
 
 }  // namespace
 
-TransactionParty::TransactionParty(const std::string& adapter, Side side, const Transaction& test)
-    : Party(adapter, side, shape_for(test), test.endpoints_per_thread),
+TransactionWorker::TransactionWorker(const std::string& adapter, Side side, const Transaction& test)
+    : Worker(adapter, side, sizes_for(test), test.endpoints_per_thread),
       test_(test),
       steps_(test.steps()),
       result_{test} {
-  for (size_t index = 0; index < test.endpoints_per_thread; ++index) add_lane(link(index));
+  for (size_t index = 0; index < test.endpoints_per_thread; ++index)
+    add_connection(endpoint(index));
   if (test_.validate) fill_sources(0);
 }
 
-bool TransactionParty::receives(const Operation& step) const {
+bool TransactionWorker::receives(const Operation& step) const {
   return step.transfer == Transfer::send && step.initiator != side();
 }
 
-void TransactionParty::add_lane(Link& link) {
-  Lane lane{link, make_buffer(wire::key_table_size), make_buffer(wire::key_table_size),
-            make_buffer(wire::barrier_size), make_buffer(wire::barrier_size)};
+void TransactionWorker::add_connection(Endpoint& endpoint) {
+  Connection connection{endpoint, make_buffer(wire::key_table_size),
+                        make_buffer(wire::key_table_size), make_buffer(wire::barrier_size),
+                        make_buffer(wire::barrier_size)};
   for (const Operation& step : steps_) {
     Buffer& buffer = make_buffer(step, side());
     if (step.transfer != Transfer::send && step.initiator != side()) {
-      wire::encode_key(buffer.key(), std::endian::native,
-                       lane.keys_out.bytes().subspan(lane.buffers.size() * wire::key_size));
+      wire::encode_key(
+          buffer.key(), std::endian::native,
+          connection.keys_out.bytes().subspan(connection.buffers.size() * wire::key_size));
     }
-    lane.buffers.push_back(&buffer);
+    connection.buffers.push_back(&buffer);
   }
-  link.post_receive(lane.keys_in);
-  link.post_receive(lane.barrier_in);
-  lanes_.push_back(std::move(lane));
+  endpoint.post_receive(connection.keys_in);
+  endpoint.post_receive(connection.barrier_in);
+  connections_.push_back(std::move(connection));
 }
 
-void TransactionParty::greet(size_t index, const Patience& patience) {
-  Lane& lane = lanes_[index];
-  if (side() == Side::client) lane.link.post_send(lane.keys_out);
-  events().drive("the peer's keys", patience, [&lane] { return lane.link.has_received(1); });
-  if (side() == Side::server) lane.link.post_send(lane.keys_out);
+void TransactionWorker::after_connect(size_t index, const WaitLimits& wait_limits) {
+  Connection& connection = connections_[index];
+  if (side() == Side::client) connection.endpoint.post_send(connection.keys_out);
+  events().drive("the peer's keys", wait_limits,
+                 [&connection] { return connection.endpoint.has_received(1); });
+  if (side() == Side::server) connection.endpoint.post_send(connection.keys_out);
 }
 
-void TransactionParty::run(std::endian peer_order, const Patience& patience) {
-  for (Lane& lane : lanes_) {
+void TransactionWorker::run(std::endian peer_order, const WaitLimits& wait_limits) {
+  for (Connection& connection : connections_) {
     for (size_t step = 0; step < steps_.size(); ++step) {
-      lane.remote_keys.push_back(
-          wire::decode_key(lane.keys_in.bytes().subspan(step * wire::key_size), peer_order));
-      if (receives(steps_[step])) lane.link.post_receive(*lane.buffers[step]);
+      connection.remote_keys.push_back(
+          wire::decode_key(connection.keys_in.bytes().subspan(step * wire::key_size), peer_order));
+      if (receives(steps_[step])) connection.endpoint.post_receive(*connection.buffers[step]);
     }
   }
-  pass_barrier("the start of the test", patience);
-  await_each("the start of the test", patience, [](Link& each) { return each.idle(); });
+  pass_barrier("the start of the test", wait_limits);
+  await_each("the start of the test", wait_limits, [](Endpoint& each) { return each.idle(); });
 
   result_.start = result_.end = Clock::now();
   start_step();
-  run_timed("a transfer", patience, test_.poll, [this] { return advance(); });
+  run_timed("a transfer", wait_limits, test_.poll, [this] { return advance(); });
 
-  pass_barrier("the end of the test", patience);
-  close(patience);
+  pass_barrier("the end of the test", wait_limits);
+  close(wait_limits);
 }
 
-void TransactionParty::pass_barrier(std::string_view what, const Patience& patience) {
+void TransactionWorker::pass_barrier(std::string_view what, const WaitLimits& wait_limits) {
   const auto send = [this] {
-    for (Lane& lane : lanes_) lane.link.post_send(lane.barrier_out);
+    for (Connection& connection : connections_)
+      connection.endpoint.post_send(connection.barrier_out);
   };
   if (side() == Side::server) send();
   ++messages_due_;
-  await_each(what, patience, [this](Link& each) { return each.has_received(messages_due_); });
+  await_each(what, wait_limits,
+             [this](Endpoint& each) { return each.has_received(messages_due_); });
   if (side() == Side::client) send();
 }
 
-bool TransactionParty::advance() {
+bool TransactionWorker::advance() {
   for (;;) {
-    for (; lagging_ < lanes_.size(); ++lagging_) {
-      if (!step_done(lanes_[lagging_])) return false;
+    for (; first_unfinished_ < connections_.size(); ++first_unfinished_) {
+      if (!step_done(connections_[first_unfinished_])) return false;
     }
     finish_step();
     if (++step_ == steps_.size()) {
@@ -109,32 +115,35 @@ bool TransactionParty::advance() {
   }
 }
 
-void TransactionParty::start_step() {
+void TransactionWorker::start_step() {
   const Operation& step = steps_[step_];
-  lagging_ = 0;
+  first_unfinished_ = 0;
   if (receives(step)) ++messages_due_;
-  for (Lane& lane : lanes_) {
+  for (Connection& connection : connections_) {
     // Every receive of this iteration is posted by now, so the closing barrier's comes after them.
-    if (step_ == 0 && last_iteration()) lane.link.post_receive(lane.barrier_in);
+    if (step_ == 0 && last_iteration()) connection.endpoint.post_receive(connection.barrier_in);
     if (step.initiator == side())
-      lane.link.post(step.transfer, *lane.buffers[step_], lane.remote_keys[step_]);
+      connection.endpoint.post(step.transfer, *connection.buffers[step_],
+                               connection.remote_keys[step_]);
   }
 }
 
-bool TransactionParty::step_done(const Lane& lane) const {
+bool TransactionWorker::step_done(const Connection& connection) const {
   const Operation& step = steps_[step_];
-  if (receives(step)) return lane.link.has_received(messages_due_) && lane.link.idle();
-  return step.initiator != side() || step.reap_late || lane.link.idle();
+  if (receives(step))
+    return connection.endpoint.has_received(messages_due_) && connection.endpoint.idle();
+  return step.initiator != side() || step.reap_late || connection.endpoint.idle();
 }
 
-void TransactionParty::finish_step() {
+void TransactionWorker::finish_step() {
   const Operation& step = steps_[step_];
   const size_t own_steps = test_.operations.size();
   const bool read_here = step.transfer == Transfer::rdma_read && step.initiator == side();
   if (test_.validate && step_ < own_steps && (receives(step) || read_here)) validate(step_);
 
   if (receives(step) && !last_iteration()) {
-    for (Lane& lane : lanes_) lane.link.post_receive(*lane.buffers[step_]);
+    for (Connection& connection : connections_)
+      connection.endpoint.post_receive(*connection.buffers[step_]);
   }
 
   // The first added message that a side receives tells it that the peer's RDMA is over, and the
@@ -148,20 +157,20 @@ void TransactionParty::finish_step() {
   }
 }
 
-void TransactionParty::fill_sources(uint32_t iteration) {
-  for (const Lane& lane : lanes_) {
+void TransactionWorker::fill_sources(uint32_t iteration) {
+  for (const Connection& connection : connections_) {
     for (size_t step = 0; step < test_.operations.size(); ++step) {
-      const std::span bytes = lane.buffers[step]->bytes();
+      const std::span bytes = connection.buffers[step]->bytes();
       if (steps_[step].source() == side())
         std::fill(bytes.begin(), bytes.end(), pattern_of(iteration));
     }
   }
 }
 
-void TransactionParty::validate(size_t step) const {
+void TransactionWorker::validate(size_t step) const {
   const std::byte expected = pattern_of(iteration_);
-  for (size_t index = 0; index < lanes_.size(); ++index) {
-    const std::span bytes = lanes_[index].buffers[step]->bytes();
+  for (size_t index = 0; index < connections_.size(); ++index) {
+    const std::span bytes = connections_[index].buffers[step]->bytes();
     if (holds_only(bytes, expected)) continue;
     size_t offset = 0;
     while (offset + 1 < bytes.size() && bytes[offset] == expected) ++offset;

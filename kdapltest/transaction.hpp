@@ -1,23 +1,23 @@
 // The transaction test: a list of operations, run again and again on each endpoint.
 #pragma once
 
-#include "kdapltest/party.hpp"
 #include "kdapltest/results.hpp"
+#include "kdapltest/worker.hpp"
 
 namespace kdapltest {
 
-/// A party's links move in step: each operation finishes on all before the next starts on any.
-class TransactionParty final : public Party {
+/// A worker's endpoints move in step: each operation finishes on all before the next starts on any.
+class TransactionWorker final : public Worker {
  public:
-  TransactionParty(const std::string& adapter, Side side, const Transaction& test);
+  TransactionWorker(const std::string& adapter, Side side, const Transaction& test);
 
-  void run(std::endian peer_order, const Patience& patience) override;
+  void run(std::endian peer_order, const WaitLimits& wait_limits) override;
   [[nodiscard]] const TransactionResult& result() const { return result_; }
 
  private:
-  /// The memory of one link.
-  struct Lane {
-    Link& link;
+  /// The memory of one endpoint.
+  struct Connection {
+    Endpoint& endpoint;
     Buffer& keys_out;
     Buffer& keys_in;
     Buffer& barrier_out;
@@ -30,14 +30,14 @@ class TransactionParty final : public Party {
   [[nodiscard]] bool receives(const Operation& step) const;
   [[nodiscard]] bool last_iteration() const { return iteration_ + 1 == test_.iterations; }
 
-  void add_lane(Link& link);
-  void greet(size_t index, const Patience& patience) override;
-  /// The server sends on each link, and the client answers.
-  void pass_barrier(std::string_view what, const Patience& patience);
+  void add_connection(Endpoint& endpoint);
+  void after_connect(size_t index, const WaitLimits& wait_limits) override;
+  /// The server sends on each endpoint, and the client answers.
+  void pass_barrier(std::string_view what, const WaitLimits& wait_limits);
 
   bool advance();
   void start_step();
-  [[nodiscard]] bool step_done(const Lane& lane) const;
+  [[nodiscard]] bool step_done(const Connection& connection) const;
   void finish_step();
 
   void fill_sources(uint32_t iteration);
@@ -45,13 +45,13 @@ class TransactionParty final : public Party {
 
   const Transaction test_;
   const std::vector<Operation> steps_;
-  std::vector<Lane> lanes_;
+  std::vector<Connection> connections_;
 
   uint32_t iteration_ = 0;
   size_t step_ = 0;
-  /// The first lane that has not finished the step.
-  size_t lagging_ = 0;
-  /// How many messages each link must have received by the end of the step, from the keys on.
+  /// The first connection that has not finished the step.
+  size_t first_unfinished_ = 0;
+  /// How many messages each endpoint must have received by the end of the step, from the keys on.
   uint64_t messages_due_ = 1;
   TransactionResult result_;
 };

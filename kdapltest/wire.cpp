@@ -94,8 +94,8 @@ class Reader {
   std::endian order_;
 };
 
-/// Goes by the version, which is small, and not by the flag after it: that way a big-endian peer
-/// is understood whether or not it swaps its control messages before sending them.
+/// A message's byte order shows in its version, a small number. The flag after it is not used, so a
+/// big-endian peer is understood whether or not it swaps its control messages before sending them.
 std::endian order_of(std::span<const std::byte> message) {
   if (message.size() != message_size) {
     throw BadInput(

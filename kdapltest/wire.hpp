@@ -20,7 +20,7 @@ inline constexpr size_t key_size = 12;
 inline constexpr size_t key_table_size = max_operations * key_size;
 inline constexpr size_t barrier_size = 64;
 /// The private data of a transaction test's connections.
-inline constexpr std::string_view greeting = "DAPL and RDMA rule! Test 4321.";
+inline constexpr std::string_view transaction_private_data = "DAPL and RDMA rule! Test 4321.";
 
 using Message = std::array<std::byte, message_size>;
 
@@ -47,7 +47,7 @@ struct Reply {
   bool operator==(const Reply&) const = default;
 };
 
-/// Where the target of an RDMA operation lets it land.
+/// The remote key and address of an RDMA operation's target buffer.
 struct Key {
   uint32_t context = 0;
   uint64_t address = 0;

@@ -1,4 +1,4 @@
-// The usual faults of a set-up, and their cures.
+// The usual faults of a set-up, and how to fix them.
 #pragma once
 
 #include <string>

@@ -12,7 +12,7 @@ namespace datinfo {
 
 namespace {
 
-constexpr DAT_TIMEOUT patience = 20'000'000;
+constexpr DAT_TIMEOUT timeout = 20'000'000;
 constexpr DAT_COUNT evd_length = 8;
 
 /// Small enough for the lowest usual limit on locked memory.
@@ -51,7 +51,7 @@ Side make_side(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz) {
 DAT_EVENT await(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER expected, const std::string& step) {
   DAT_EVENT event{};
   DAT_COUNT more = 0;
-  const DAT_RETURN code = dat_evd_wait(evd, patience, 1, &event, &more);
+  const DAT_RETURN code = dat_evd_wait(evd, timeout, 1, &event, &more);
   if (DAT_GET_TYPE(code) == DAT_TIMEOUT_EXPIRED) throw CallFailed(step + " timed out");
   if (code != DAT_SUCCESS) must(code, "dat_evd_wait");
   if (event.event_number != expected) throw_bad_event(step, dat::name_of(event.event_number));
@@ -73,14 +73,14 @@ void connect(DAT_IA_HANDLE ia, const Side& client, const Side& server) {
   DAT_PSP_HANDLE psp = DAT_HANDLE_NULL;
   must(dat_psp_create_any(ia, &qualifier, requests, DAT_PSP_CONSUMER_FLAG, &psp),
        "dat_psp_create_any");
-  must(dat_ep_connect(client.ep, attributes.ia_address_ptr, qualifier, patience / 2, 0, nullptr,
+  must(dat_ep_connect(client.ep, attributes.ia_address_ptr, qualifier, timeout / 2, 0, nullptr,
                       DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
        "dat_ep_connect");
   DAT_EVENT request{};
   try {
     request = await(requests, DAT_CONNECTION_REQUEST_EVENT, "connecting");
   } catch (const CallFailed&) {
-    // The client has given up by now, and knows better why.
+    // The client's connect has timed out by now, and its event names the cause.
     await(client.connection, DAT_CONNECTION_EVENT_ESTABLISHED, "connecting");
     throw;
   }

@@ -35,7 +35,7 @@ std::string code_name(DAT_RETURN code) {
 
 void must(DAT_RETURN code, const char* call) {
   std::string cause = dat::last_failure();
-  // Another maker's provider leaves no sentence, and an old one must not be taken for its.
+  // Another maker's provider sets no last failure, so an old one would be mistaken for its cause.
   dat::set_last_failure({});
   if (code == DAT_SUCCESS) return;
   if (cause.empty()) cause = call + (" answered " + code_name(code));

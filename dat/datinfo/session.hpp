@@ -15,7 +15,7 @@ class CallFailed : public std::runtime_error {
   explicit CallFailed(const std::string& cause, DAT_RETURN returned = DAT_SUCCESS)
       : runtime_error(cause), code(returned) {}
 
-  DAT_RETURN code;  // DAT_SUCCESS if it was an event that told
+  DAT_RETURN code;  // DAT_SUCCESS if an event reported the failure
 };
 
 /// The names of its type and subtype.
@@ -37,7 +37,7 @@ class DivertedOutput {
   int original_;
 };
 
-/// Whether one of the libraries has this API. What follows needs that.
+/// Whether one of the libraries has this API. load_provider and Session require it.
 bool is_offered(dat::Api api);
 
 /// Throws CallFailed if a program that opens the entry's name would pass over it.

@@ -122,7 +122,8 @@ std::string bare_cause(std::string cause, const Adapter& adapter) {
   return cause;
 }
 
-/// Returns whether the entry's provider loads, which keeps programs from the next of its name.
+/// Returns whether the entry's provider loads. If so, programs never reach later entries of its
+/// name.
 bool probe(Adapter& adapter, const dat::Hardware& hardware) {
   const dat::Entry& entry = adapter.entry;
   const bool openfabrics = dat::is_openfabrics(dat::maker_of(entry.library));
@@ -173,7 +174,7 @@ std::vector<dat::Entry> entries_for(const dat::ConfigFile& config,
   return entries;
 }
 
-/// Why no program gets an entry; empty if one may. Those that have `loaded` come before it.
+/// Why no program gets an entry; empty if one may. `loaded` has the earlier entries that load.
 std::string why_unused(const dat::Entry& entry, const dat::ConfigFile& config,
                        const std::vector<dat::Entry>& loaded) {
   if (!entry.is_default) return "it is marked nondefault";

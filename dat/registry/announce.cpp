@@ -1,4 +1,4 @@
-// How our plug-ins meet the registry that loads them, which may be OpenFabrics'.
+// Registers our plug-ins with the registry that loads them, which may be OpenFabrics'.
 #include <dlfcn.h>
 
 #include <atomic>

@@ -22,7 +22,7 @@ bool same_major(Api entry, Api wanted) {
   return entry.family == wanted.family && entry.major == wanted.major;
 }
 
-/// kDAPL is a front over the same plug-ins, so it can make do with a site's uDAPL entries.
+/// kDAPL is a front over the same plug-ins, so it can also use a site's uDAPL entries.
 bool serves_major(Api entry, Api wanted) {
   return same_major(entry, wanted) || (wanted == kdapl_2_0 && same_major(entry, udapl_2_0));
 }

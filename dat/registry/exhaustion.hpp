@@ -5,8 +5,8 @@
 
 namespace dat {
 
-/// For a system call that has just failed. Running out of descriptors or memory must not pass for
-/// a missing file, library or device.
+/// For a system call that has just failed. Running out of descriptors or memory must not be
+/// mistaken for a missing file, library or device.
 inline void throw_if_exhausted(const char* what) {
   if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) {
     throw std::system_error(errno, std::generic_category(), what);

@@ -21,7 +21,7 @@ struct ForeignIa {
   bool closing;
 };
 
-/// Indexed by number, from 1. No pointer is this low.
+/// Indexed by the consumer's handle, from 1. No pointer is this low, so the two cannot be confused.
 constinit std::array<ForeignIa, max_foreign_ias + 1> ias{};
 constinit std::atomic<std::size_t> open_count = 0;
 

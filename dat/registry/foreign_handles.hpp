@@ -28,7 +28,7 @@ DAPPLE_EXPORT DAT_RETURN convert_ia_handle(DAT_IA_HANDLE handle, DAT_IA_HANDLE* 
 /// A number for a foreign IA, or null if none is left. It takes the lease only on success.
 DAT_IA_HANDLE admit_foreign_ia(DAT_IA_HANDLE ia, Lease& lease);
 
-/// Only one caller at a time gets a route. It closes the IA, and then tells how that went.
+/// Only one caller at a time gets a route. It closes the IA, and then calls end_foreign_close.
 DAPPLE_EXPORT Route begin_foreign_close(DAT_IA_HANDLE number) noexcept;
 DAPPLE_EXPORT void end_foreign_close(DAT_IA_HANDLE number, bool closed) noexcept;
 

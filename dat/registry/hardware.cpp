@@ -9,7 +9,8 @@ namespace dat {
 
 namespace {
 
-/// The interfaces of a distribution's dat.conf, which nobody means as host names.
+/// Whether a word is like ib0 or eth2, which a distribution's dat.conf means as interfaces and not
+/// as host names.
 bool is_stock_interface_name(std::string_view word) {
   const std::string_view letters = word.substr(0, word.find_first_of("0123456789"));
   return (letters == "ib" || letters == "eth" || letters == "mic") && letters != word &&

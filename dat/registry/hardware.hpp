@@ -12,10 +12,10 @@
 
 namespace dat {
 
-/// The host as it was when this was made. An entry of any other provider is never absent.
+/// A snapshot of the devices and interfaces. Only an entry that needs an RDMA device can be absent.
 class Hardware {
  public:
-  /// Whether an entry names nothing that this host has. It may yet be a host name.
+  /// Whether an entry names no device or interface of this host. It could still be a host name.
   [[nodiscard]] DAPPLE_EXPORT bool looks_absent(const Entry& entry) const;
 
   /// Why an entry is sure not to open; empty if it may.

@@ -14,7 +14,7 @@ inline constexpr const char* verbs_library = "libdapl-verbs.so.2";
 inline constexpr const char* tcp_library = "libdapl-tcp.so.2";
 inline constexpr const char* shm_library = "libdapl-shm.so.2";
 
-/// As far as its file name tells.
+/// Whose a provider library is, judged by its file name.
 enum class Maker {
   dapple,               // libdapl-NAME
   openfabrics_rdma_cm,  // takes an interface, an address or a host name
@@ -27,8 +27,8 @@ inline bool is_openfabrics(Maker maker) {
   return maker == Maker::openfabrics_rdma_cm || maker == Maker::openfabrics_device;
 }
 
-/// A library stays loaded for good: unloading librdmacm leaks descriptors, and a stale handle
-/// would point into nothing.
+/// A library is never unloaded: unloading librdmacm leaks descriptors, and a stale handle would
+/// point to unmapped memory.
 struct Library {
   DAT_PROVIDER_INIT_FUNC init = nullptr;  // null if it did not load
   DAT_PROVIDER_FINI_FUNC fini = nullptr;  // optional

@@ -167,7 +167,7 @@ DAT_RETURN register_provider(const DAT_PROVIDER& table, const DAT_PROVIDER_INFO&
 
 DAT_RETURN unregister_provider(const DAT_PROVIDER& table, const DAT_PROVIDER_INFO& info) {
   const Entry key = entry_of(info);
-  // A provider that we are retiring has left the list already.
+  // A provider that calls this from its fini has been taken off the list already.
   if (Loading::current != nullptr && same_key(Loading::current->entry, key)) return DAT_SUCCESS;
 
   std::unique_lock lock(data_mutex());

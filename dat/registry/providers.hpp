@@ -1,7 +1,7 @@
 // The provider tables that are registered, and how long each stays.
 //
 // A provider is native if it is built on Dapple's core, and foreign otherwise. A native table, once
-// loaded, stays, so that closing one of its IAs is no business of the registry's. A foreign one
+// loaded, stays registered, so the registry need not know when its IAs close. A foreign one
 // gets its dat_provider_fini when its last IA closes.
 #pragma once
 
@@ -20,12 +20,12 @@ namespace dat {
 struct Provider {
   const DAT_PROVIDER* table;
   bool native;
-  Entry entry;  // its library is empty if the provider registered unasked
+  Entry entry;  // its library is empty if the provider registered itself, with no entry
   DAT_PROVIDER_FINI_FUNC fini = nullptr;
   unsigned leases = 0;
 };
 
-/// Keeps a provider registered.
+/// A Lease is a counted reference, which keeps a provider registered.
 struct LeaseEnd {
   void operator()(Provider* provider) const noexcept;
 };

@@ -56,7 +56,7 @@ Lease lease_for_entry(const Front& front, Entry entry, std::string& failure) {
 
 /// Gives a lease on the entry's provider, or else a `failure`.
 DAT_RETURN load_entry(const Front& front, const Entry& entry, Lease& lease, std::string& failure) {
-  // Left to find this out for itself, an OpenFabrics provider prints warnings and asks DNS.
+  // Check the hardware first: without it, OpenFabrics' providers print warnings and query DNS.
   if (needs_rdma_device(entry)) {
     failure = Hardware().missing_for(entry);
     if (!failure.empty()) return error(DAT_PROVIDER_NOT_FOUND);
@@ -224,7 +224,7 @@ DAT_RETURN providers_related(const Front& front, const char* first, const char* 
   if (const DAT_RETURN code = check_name(second, DAT_INVALID_ARG2)) return code;
   if (relationship == nullptr) return null_argument(DAT_INVALID_ARG3, "the pointer to the answer");
   return guarded([&]() -> DAT_RETURN {
-    // No native provider fails over to another. Only an open foreign IA could speak for itself.
+    // No native provider fails over to another. A foreign one can be asked only through an open IA.
     DAT_HA_RELATIONSHIP answer = DAT_HA_FALSE;
     for (const char* name : {first, second}) {
       Lease lease;

@@ -7,7 +7,7 @@
 #include <deque>
 
 #include "doc/examples/blockstore/protocol.hpp"
-#include "kdapltest/link.hpp"
+#include "kdapltest/endpoint.hpp"
 #include "test/kdapltest/site.hpp"
 
 namespace testing_kdapl {
@@ -163,22 +163,23 @@ TEST_P(BlockStore, AcknowledgesAFlushOnlyOnceTheDiskHas) {
 TEST_P(BlockStore, AnswersABadCommandAndDropsABadKey) {
   using namespace blockstore;
   start(mebibyte);
-  const kdapltest::Patience patient{{}, deadline};
+  const kdapltest::WaitLimits patient{{}, deadline};
   const kdapltest::Adapter adapter(GetParam().adapter);
   kdapltest::Events events(adapter, 16);
   kdapltest::Buffer message(adapter, sizeof(Command));
   kdapltest::Buffer answer(adapter, sizeof(Reply));
-  kdapltest::Link link(adapter, events, {});
-  link.connect({adapter.resolve(GetParam().address), std::stoul(qualifier_)}, deadline);
-  events.drive("the target", patient, [&] { return link.established(); });
+  kdapltest::Endpoint endpoint(adapter, events, {});
+  endpoint.connect({adapter.resolve(GetParam().address), std::stoul(qualifier_)}, deadline);
+  events.drive("the target", patient, [&] { return endpoint.established(); });
 
   uint64_t replies = 0;
   const auto status_of = [&](const Command& command) {
     message.assign(std::as_bytes(std::span(&command, 1)));
-    link.post_receive(answer);
-    link.post_send(message);
+    endpoint.post_receive(answer);
+    endpoint.post_send(message);
     ++replies;
-    events.drive("a reply", patient, [&] { return link.has_received(replies) && link.idle(); });
+    events.drive("a reply", patient,
+                 [&] { return endpoint.has_received(replies) && endpoint.idle(); });
     Reply reply{};
     std::memcpy(&reply, answer.bytes().data(), sizeof reply);
     return reply.status;

@@ -16,12 +16,12 @@ namespace {
 using namespace kdapltest;
 using namespace std::chrono_literals;
 
-const Patience patient{{}, deadline};
+const WaitLimits patient{{}, deadline};
 const Transaction ping_pong{.iterations = 2, .operations = {{Side::client}, {Side::server}}};
 
 /// A client that the test steers message by message.
-struct Puppet {
-  Puppet(const Adapter& adapter, const TestServer& server)
+struct ManualClient {
+  ManualClient(const Adapter& adapter, const TestServer& server)
       : destination{adapter.resolve(server.site.address), std::stoul(server.qualifier)},
         control(adapter, Side::client, patient) {
     control.connect(destination);
@@ -61,12 +61,12 @@ TEST_P(Server, RefusesMalformedCommandsWithAReason) {
   wire::Message noise;
   noise.fill(std::byte{0x1b});
   {
-    Puppet client(adapter_, server);
+    ManualClient client(adapter_, server);
     client.control.send(noise);
     EXPECT_TRUE(contains(client.reply().refusal, "protocol version 454761243, not 6"));
   }
   {
-    Puppet client(adapter_, server);
+    ManualClient client(adapter_, server);
     client.control.send(wire::encode_hello({ping_pong}));
     client.control.send(
         wire::encode_command({Transaction{.operations = {{Side::client, Transfer{9}}}}}));
@@ -83,12 +83,13 @@ TEST_P(Server, SurvivesMessagesOfTheWrongSize) {
     Events events(adapter_, 16);
     Buffer message(adapter_, size);
     Buffer reply(adapter_, wire::message_size);
-    Link link(adapter_, events, {});
-    link.post_receive(reply);
-    link.connect({adapter_.resolve(GetParam().address), std::stoul(server.qualifier)}, deadline);
-    events.drive("the server", patient, [&] { return link.established(); });
-    link.post_send(message);
-    events.drive("the server to close", patient, [&] { return link.ended(); });
+    Endpoint endpoint(adapter_, events, {});
+    endpoint.post_receive(reply);
+    endpoint.connect({adapter_.resolve(GetParam().address), std::stoul(server.qualifier)},
+                     deadline);
+    events.drive("the server", patient, [&] { return endpoint.established(); });
+    endpoint.post_send(message);
+    events.drive("the server to close", patient, [&] { return endpoint.ended(); });
   }
   const Outcome served = expect_still_serving(server);
   EXPECT_TRUE(contains(served.err, "sent 16 bytes where the protocol has 8192")) << served;
@@ -98,7 +99,7 @@ TEST_P(Server, SurvivesMessagesOfTheWrongSize) {
 TEST_P(Server, RefusesAbsurdSizesNamingTheLimit) {
   TestServer server(GetParam(), "--max-memory 8M");
   const auto refusal = [&](Plan plan) {
-    return Puppet(adapter_, server).ask({std::move(plan)}).refusal;
+    return ManualClient(adapter_, server).ask({std::move(plan)}).refusal;
   };
   Transaction crowd = ping_pong;
   crowd.threads = crowd.endpoints_per_thread = 65536;
@@ -120,12 +121,12 @@ TEST_P(Server, NoticesAClientThatLeavesAtAnyStage) {
   constexpr size_t stages = 5;
   for (size_t stage = 0; stage < stages; ++stage) {
     {
-      Puppet client(adapter_, server);
+      ManualClient client(adapter_, server);
       if (stage == 1) client.control.send(wire::encode_hello({test}));
       if (stage >= 2) client.ask({test});
       // First one of the two connections, and then both.
       if (stage >= 3)
-        TransactionParty(GetParam().adapter, Side::client, stage == 3 ? ping_pong : test)
+        TransactionWorker(GetParam().adapter, Side::client, stage == 3 ? ping_pong : test)
             .connect(client.destination, "", patient);
     }
     server.await("kdapltest: client ", stage + 1);
@@ -138,7 +139,7 @@ TEST_P(Server, DropsASilentClient) {
   for (int seconds = 1; seconds < deadline.count(); seconds *= 2) {
     TestServer server(GetParam(), fmt::format("--timeout {}", seconds));
     Events events(adapter_, 16);
-    Link silent(adapter_, events, {});
+    Endpoint silent(adapter_, events, {});
     silent.connect({adapter_.resolve(GetParam().address), std::stoul(server.qualifier)}, deadline);
     const std::string log = server.await("kdapltest: client 1");
     if (contains(log, "waiting for the connection")) continue;
@@ -155,12 +156,12 @@ TEST_P(Server, FindsWrongData) {
         Operation{Side::server, Transfer::rdma_read}}) {
     const Transaction validated{.iterations = 1, .validate = true, .operations = {operation}};
     // The same steps, but this side never fills its buffers.
-    TransactionParty party(GetParam().adapter, Side::client,
-                           {.iterations = 1, .operations = validated.steps()});
-    Puppet client(adapter_, server);
+    TransactionWorker worker(GetParam().adapter, Side::client,
+                             {.iterations = 1, .operations = validated.steps()});
+    ManualClient client(adapter_, server);
     client.ask({validated});
-    party.connect(client.destination, "", patient);
-    EXPECT_THROW(party.run(std::endian::native, patient), Failure);
+    worker.connect(client.destination, "", patient);
+    EXPECT_THROW(worker.run(std::endian::native, patient), Failure);
     server.await(fmt::format("data mismatch in \"{}\", iteration 1, endpoint 1: byte 0 is 0, not 1",
                              describe(operation)));
   }
@@ -172,7 +173,7 @@ TEST_P(Server, WritesToAClientOfTheOtherByteOrder) {
       std::endian::native == std::endian::little ? std::endian::big : std::endian::little;
   TestServer server(GetParam());
   const Operation write{Side::server, Transfer::rdma_write, 64};
-  Puppet client(adapter_, server);
+  ManualClient client(adapter_, server);
   ASSERT_EQ(client
                 .ask({.plan = Transaction{.iterations = 1, .validate = true, .operations = {write}},
                       .byte_order = other})
@@ -185,15 +186,15 @@ TEST_P(Server, WritesToAClientOfTheOtherByteOrder) {
   Buffer keys_in(adapter_, wire::key_table_size);
   Buffer barrier(adapter_, wire::barrier_size);
   Buffer after_write(adapter_, 4096);
-  Link link(adapter_, events, {.receives = 3, .requests = 2});
-  for (Buffer* each : {&keys_in, &barrier, &after_write}) link.post_receive(*each);
-  link.connect(client.destination, deadline);
-  events.drive("the server", patient, [&] { return link.established(); });
+  Endpoint endpoint(adapter_, events, {.receives = 3, .requests = 2});
+  for (Buffer* each : {&keys_in, &barrier, &after_write}) endpoint.post_receive(*each);
+  endpoint.connect(client.destination, deadline);
+  events.drive("the server", patient, [&] { return endpoint.established(); });
   wire::encode_key(target.key(), other, keys_out.bytes());
-  link.post_send(keys_out);
-  events.drive("the barrier", patient, [&] { return link.has_received(2); });
-  link.post_send(barrier);
-  events.drive("the write", patient, [&] { return link.has_received(3); });
+  endpoint.post_send(keys_out);
+  events.drive("the barrier", patient, [&] { return endpoint.has_received(2); });
+  endpoint.post_send(barrier);
+  events.drive("the write", patient, [&] { return endpoint.has_received(3); });
   EXPECT_EQ(std::count(target.bytes().begin(), target.bytes().end(), std::byte{1}), 64);
 }
 
@@ -202,11 +203,11 @@ TEST_P(Server, StepsOverQualifiersThatAreTaken) {
   std::optional<TestServer> server;
   DAT_CONN_QUAL taken = 0;
   // Another program's hold on it might end at any moment.
-  Handle squatter;
-  while (!squatter) {
+  Handle occupant;
+  while (!occupant) {
     taken = std::stoul(server.emplace(GetParam()).qualifier) + 2;
     try {
-      squatter = listen_publicly(adapter_, events.evd(), taken);
+      occupant = listen_publicly(adapter_, events.evd(), taken);
     } catch (const Failure& failure) {
       ASSERT_TRUE(failure.is(DAT_CONN_QUAL_IN_USE)) << failure.what();
     }
@@ -214,24 +215,24 @@ TEST_P(Server, StepsOverQualifiersThatAreTaken) {
   Transaction test = ping_pong;
   test.endpoints_per_thread = 2;
   test.reserved_service_points = true;
-  Puppet client(adapter_, *server);
+  ManualClient client(adapter_, *server);
   const wire::Reply reply = client.ask({test});
   ASSERT_EQ(reply.refusal, "");
   EXPECT_TRUE(reply.first_qualifier > taken || reply.first_qualifier + 1 < taken);
-  TransactionParty party(GetParam().adapter, Side::client, test);
-  party.connect(client.destination, "", patient);
-  party.run(std::endian::native, patient);
+  TransactionWorker worker(GetParam().adapter, Side::client, test);
+  worker.connect(client.destination, "", patient);
+  worker.run(std::endian::native, patient);
 }
 
 TEST_P(Server, QuittingWaitsForARunningTest) {
   TestServer server(GetParam());
   {
-    Puppet client(adapter_, server);
+    ManualClient client(adapter_, server);
     client.ask({ping_pong});
     ASSERT_EQ(server.run_client("-T Q").status, 0);
-    TransactionParty party(GetParam().adapter, Side::client, ping_pong);
-    party.connect(client.destination, "", patient);
-    party.run(std::endian::native, patient);
+    TransactionWorker worker(GetParam().adapter, Side::client, ping_pong);
+    worker.connect(client.destination, "", patient);
+    worker.run(std::endian::native, patient);
     client.control.close();
   }
   const Outcome served = server.finish();
@@ -286,7 +287,7 @@ TEST_P(Crowd, SixtyFourClientsAtOnceWithSomeKilledInSetUp) {
 
 TEST_P(Crowd, OneClientTooManyIsToldTheLimit) {
   TestServer server(GetParam(), "--timeout 3600");
-  std::deque<Puppet> idlers;
+  std::deque<ManualClient> idlers;
   while (idlers.size() < 128) idlers.emplace_back(adapter_, server);
   const Outcome refused = server.run_client("-T P RW");
   EXPECT_TRUE(refused.status == 1 && contains(refused.err, "at most 128 clients at once"))
@@ -300,13 +301,13 @@ INSTANTIATE_TEST_SUITE_P(, Crowd, testing::ValuesIn(sites()), testing::PrintToSt
 
 TEST(Budget, IsSharedAndGivenBack) {
   Budget budget({4, 10, 1000});
-  std::optional<Budget::Share> first(std::in_place, budget, Demand{3, 1, 1}, 0ms);
-  EXPECT_THROW(Budget::Share(budget, {2, 1, 1}, 0ms), BadInput);
-  EXPECT_THROW(Budget::Share(budget, {1, 10, 1}, 0ms), BadInput);
-  EXPECT_THROW(Budget::Share(budget, {1, 1, 1001}, 1h), BadInput);
-  EXPECT_NO_THROW(Budget::Share(budget, {1, 9, 999}, 0ms));
+  std::optional<Budget::Reservation> first(std::in_place, budget, Demand{3, 1, 1}, 0ms);
+  EXPECT_THROW(Budget::Reservation(budget, {2, 1, 1}, 0ms), BadInput);
+  EXPECT_THROW(Budget::Reservation(budget, {1, 10, 1}, 0ms), BadInput);
+  EXPECT_THROW(Budget::Reservation(budget, {1, 1, 1001}, 1h), BadInput);
+  EXPECT_NO_THROW(Budget::Reservation(budget, {1, 9, 999}, 0ms));
   const std::jthread leaver([&first] { first.reset(); });
-  EXPECT_NO_THROW(Budget::Share(budget, {4, 10, 1000}, deadline));
+  EXPECT_NO_THROW(Budget::Reservation(budget, {4, 10, 1000}, deadline));
 }
 
 TEST(Qualifiers, FollowTheServersOwnAndStayPorts) {

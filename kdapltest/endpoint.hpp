@@ -11,14 +11,14 @@ namespace kdapltest {
 Handle create_ep(const Adapter& adapter, const Events& events);
 
 /// What an endpoint must have room for.
-struct LinkShape {
+struct EndpointSizes {
   uint32_t receives = 1;
   uint32_t requests = 1;
   uint32_t message_segments = 1;
   uint32_t rdma_segments = 1;
 
   void make_room_for(const Operation& operation);
-  /// The most events that such a link can have queued.
+  /// The most events that such an endpoint can have queued.
   [[nodiscard]] size_t events() const;
 };
 
@@ -29,17 +29,18 @@ struct Destination {
   Qos qos = Qos::best_effort;
 };
 
-/// Nothing here blocks. A question that a step waits on throws the first cause once the answer can
-/// no longer become yes. Buffers must outlive the link that they are posted on.
-class Link final : public EndpointObserver {
+/// Nothing here blocks. established, has_received, has_completed and idle throw the first failure
+/// once they can no longer become true. Buffers must outlive the endpoint that they are posted on.
+class Endpoint final : public EndpointObserver {
  public:
-  Link(const Adapter& adapter, Events& events, const LinkShape& shape);
-  Link(const Link&) = delete;
-  Link& operator=(const Link&) = delete;
+  Endpoint(const Adapter& adapter, Events& events, const EndpointSizes& sizes);
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
 
   [[nodiscard]] DAT_EP_HANDLE ep() const { return ep_.get(); }
 
-  void connect(Destination destination, std::chrono::seconds timeout, std::string greeting = {});
+  void connect(Destination destination, std::chrono::seconds timeout,
+               std::string private_data = {});
   void disconnect();
 
   /// The message must fill the buffer exactly.
@@ -64,7 +65,7 @@ class Link final : public EndpointObserver {
   };
 
   [[nodiscard]] bool reached(const Queue& queue, uint64_t count) const;
-  void note(Failure failure);
+  void record_failure(Failure failure);
 
   Handle ep_;
   Queue receives_;

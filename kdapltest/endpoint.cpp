@@ -1,4 +1,4 @@
-#include "kdapltest/link.hpp"
+#include "kdapltest/endpoint.hpp"
 
 #include <fmt/core.h>
 
@@ -15,7 +15,7 @@ constexpr std::array posting_calls{"dat_ep_post_rdma_read", "dat_ep_post_rdma_wr
                                    "dat_ep_post_send", "dat_ep_post_recv"};
 constexpr uint32_t receive_kind = 3;
 
-/// An error completion says nothing reliable of its operation, so the cookie does.
+/// An error completion has no valid operation or length, so the cookie carries both.
 struct Cookie {
   uint32_t kind;
   uint32_t length;
@@ -39,60 +39,61 @@ Handle create_ep(const Adapter& adapter, const Events& events) {
   });
 }
 
-void LinkShape::make_room_for(const Operation& operation) {
+void EndpointSizes::make_room_for(const Operation& operation) {
   uint32_t& segments = operation.transfer == Transfer::send ? message_segments : rdma_segments;
   segments = std::max(segments, operation.segments);
 }
 
-size_t LinkShape::events() const {
+size_t EndpointSizes::events() const {
   constexpr size_t request_established_and_end = 3;
   return size_t{receives} + requests + request_established_and_end;
 }
 
-Link::Link(const Adapter& adapter, Events& events, const LinkShape& shape)
+Endpoint::Endpoint(const Adapter& adapter, Events& events, const EndpointSizes& sizes)
     : ep_(create_ep(adapter, events)) {
   // Starting from the defaults leaves the provider free to agree RDMA read depths with the peer.
   DAT_EP_PARAM parameters{};
   require(dat_ep_query(ep(), DAT_EP_FIELD_ALL, &parameters), "dat_ep_query");
   DAT_EP_ATTR& attributes = parameters.ep_attr;
-  raise_to(attributes.max_recv_dtos, shape.receives);
-  raise_to(attributes.max_request_dtos, shape.requests);
-  raise_to(attributes.max_recv_iov, shape.message_segments);
-  raise_to(attributes.max_request_iov, shape.message_segments);
-  raise_to(attributes.max_rdma_read_iov, shape.rdma_segments);
-  raise_to(attributes.max_rdma_write_iov, shape.rdma_segments);
+  raise_to(attributes.max_recv_dtos, sizes.receives);
+  raise_to(attributes.max_request_dtos, sizes.requests);
+  raise_to(attributes.max_recv_iov, sizes.message_segments);
+  raise_to(attributes.max_request_iov, sizes.message_segments);
+  raise_to(attributes.max_rdma_read_iov, sizes.rdma_segments);
+  raise_to(attributes.max_rdma_write_iov, sizes.rdma_segments);
   constexpr DAT_EP_PARAM_MASK raised =
       DAT_EP_FIELD_EP_ATTR_MAX_RECV_DTOS | DAT_EP_FIELD_EP_ATTR_MAX_REQUEST_DTOS |
       DAT_EP_FIELD_EP_ATTR_MAX_RECV_IOV | DAT_EP_FIELD_EP_ATTR_MAX_REQUEST_IOV |
       DAT_EP_FIELD_EP_ATTR_MAX_RDMA_READ_IOV | DAT_EP_FIELD_EP_ATTR_MAX_RDMA_WRITE_IOV;
   require(dat_ep_modify(ep(), raised, &parameters), "dat_ep_modify");
-  events.enrol(ep(), *this);
+  events.add_observer(ep(), *this);
 }
 
-void Link::connect(Destination destination, std::chrono::seconds timeout, std::string greeting) {
+void Endpoint::connect(Destination destination, std::chrono::seconds timeout,
+                       std::string private_data) {
   opening_call_ = "dat_ep_connect";
   require(dat_ep_connect(ep(), reinterpret_cast<DAT_IA_ADDRESS_PTR>(&destination.address),
                          destination.qualifier,
                          static_cast<DAT_TIMEOUT>(std::chrono::microseconds(timeout).count()),
-                         static_cast<DAT_COUNT>(greeting.size()), greeting.data(),
+                         static_cast<DAT_COUNT>(private_data.size()), private_data.data(),
                          static_cast<DAT_QOS>(destination.qos), DAT_CONNECT_DEFAULT_FLAG),
           opening_call_);
 }
 
-void Link::disconnect() {
+void Endpoint::disconnect() {
   require(dat_ep_disconnect(ep(), DAT_CLOSE_ABRUPT_FLAG), "dat_ep_disconnect");
 }
 
-void Link::post_receive(Buffer& buffer) {
+void Endpoint::post_receive(Buffer& buffer) {
   const std::span segments = buffer.segments();
   require(dat_ep_post_recv(ep(), static_cast<DAT_COUNT>(segments.size()), segments.data(),
                            cookie_for(receive_kind, buffer), DAT_COMPLETION_DEFAULT_FLAG),
           posting_calls[receive_kind]);
 }
 
-void Link::post_send(Buffer& buffer) { post(Transfer::send, buffer, {}); }
+void Endpoint::post_send(Buffer& buffer) { post(Transfer::send, buffer, {}); }
 
-void Link::post(Transfer transfer, Buffer& buffer, const wire::Key& remote) {
+void Endpoint::post(Transfer transfer, Buffer& buffer, const wire::Key& remote) {
   const auto kind = static_cast<uint32_t>(transfer);
   const auto count = static_cast<DAT_COUNT>(buffer.segments().size());
   DAT_LMR_TRIPLET* const segments = buffer.segments().data();
@@ -115,40 +116,40 @@ void Link::post(Transfer transfer, Buffer& buffer, const wire::Key& remote) {
   ++posted_requests_;
 }
 
-bool Link::established() const {
+bool Endpoint::established() const {
   if (!established_ && ended_) throw Failure(*first_cause_);
   return established_;
 }
 
-bool Link::reached(const Queue& queue, uint64_t count) const {
+bool Endpoint::reached(const Queue& queue, uint64_t count) const {
   if (queue.succeeded >= count) return true;
-  // A flush is only an effect. Its cause may be an event that is still to come.
+  // A flushed completion names no cause, so wait for the connection event that does.
   if (queue.failed && first_cause_) throw Failure(*first_cause_);
   return false;
 }
 
-void Link::note(Failure failure) {
+void Endpoint::record_failure(Failure failure) {
   if (!first_cause_) first_cause_ = std::move(failure);
 }
 
-void Link::on_completion(const DAT_DTO_COMPLETION_EVENT_DATA& completion) {
+void Endpoint::on_completion(const DAT_DTO_COMPLETION_EVENT_DATA& completion) {
   const auto [kind, length] = std::bit_cast<Cookie>(completion.user_cookie.as_64);
   Queue& queue = kind == receive_kind ? receives_ : requests_;
   if (completion.status != DAT_DTO_SUCCESS) {
     queue.failed = true;
     if (completion.status != DAT_DTO_ERR_FLUSHED)
-      note(Failure::from_completion(posting_calls[kind], completion.status));
+      record_failure(Failure::from_completion(posting_calls[kind], completion.status));
   } else if (kind == receive_kind && completion.transfered_length != length) {
     queue.failed = true;
-    note({posting_calls[kind], "",
-          fmt::format("the peer sent {} bytes where the protocol has {}",
-                      completion.transfered_length, length)});
+    record_failure({posting_calls[kind], "",
+                    fmt::format("the peer sent {} bytes where the protocol has {}",
+                                completion.transfered_length, length)});
   } else if (!queue.failed) {
     ++queue.succeeded;
   }
 }
 
-void Link::on_connection(DAT_EVENT_NUMBER event, const DAT_CONNECTION_EVENT_DATA& data) {
+void Endpoint::on_connection(DAT_EVENT_NUMBER event, const DAT_CONNECTION_EVENT_DATA& data) {
   if (event == DAT_CONNECTION_EVENT_ESTABLISHED) {
     established_ = true;
     return;
@@ -160,9 +161,10 @@ void Link::on_connection(DAT_EVENT_NUMBER event, const DAT_CONNECTION_EVENT_DATA
     const std::string_view padded(static_cast<const char*>(data.private_data),
                                   data.private_data_size);
     const std::string_view reason = padded.substr(0, padded.find('\0'));
-    if (!reason.empty()) note(failure.with_cause(fmt::format("the server refused: {:?}", reason)));
+    if (!reason.empty())
+      record_failure(failure.with_cause(fmt::format("the server refused: {:?}", reason)));
   }
-  note(failure);
+  record_failure(failure);
 }
 
 }  // namespace kdapltest
