@@ -45,7 +45,6 @@ class Batch {
     Position position;
   };
 
-  /// With a CRC every payload is copied, so that it cannot change once it has been summed.
   void start(bool crc) noexcept {
     crc_ = crc;
     size_ = staged_ = vector_count_ = mark_count_ = 0;
@@ -54,23 +53,19 @@ class Batch {
 
   /// Whether one more frame, of any kind, is sure to fit.
   bool has_room() const noexcept {
-    return size_ < max_size && mark_count_ < marks_.size() &&
+    return size_ < (crc_ ? max_size_with_crc : max_size) && mark_count_ < marks_.size() &&
            vector_count_ + max_rdma_segments + 2 <= vectors_.size() &&
            staged_ + max_frame_size <= staging_.size();
   }
 
-  /// A frame whose payload is in the consumer's memory.
+  /// A frame whose payload is in the consumer's memory. Programs do change the source of an RDMA
+  /// read or write while it is in flight, so that is copied before a CRC is computed over it.
   void add(const Header& header, soft::Cursor payload) noexcept {
-    if (crc_ || header.payload <= copy_limit) {
+    if (header.payload <= copy_limit || (crc_ && is_tagged(header.opcode))) {
       add_staged(header, [&](std::byte* to) { payload.read({to, header.payload}); });
-      return;
+    } else {
+      add_in_place(header, payload);
     }
-    encode(header, stage(header_size(header.opcode)));
-    payload.walk(header.payload, [this](std::byte* data, std::size_t size) {
-      refer({data, size});
-    });
-    const std::size_t trailer = trailer_size(header.payload);
-    std::memset(stage(trailer), 0, trailer);
   }
 
   /// A frame whose payload `fill(std::byte*)` writes.
@@ -116,6 +111,26 @@ class Batch {
   /// Up to here a copy costs less than two more vectors.
   static constexpr std::size_t copy_limit = 2048;
   static constexpr std::size_t max_size = std::size_t{1} << 20;
+  /// Small enough that what has been summed is still in the cache when the kernel copies it.
+  static constexpr std::size_t max_size_with_crc = 3 * max_frame_size;
+
+  void add_in_place(const Header& header, soft::Cursor payload) noexcept {
+    Crc crc;
+    const std::size_t lead_size = header_size(header.opcode);
+    std::byte* const lead = stage(lead_size);
+    encode(header, lead);
+    if (crc_) crc.add({lead, lead_size});
+    payload.walk(header.payload, [&](std::byte* data, std::size_t size) {
+      refer({data, size});
+      if (crc_) crc.add({data, size});
+    });
+    const std::size_t padding = trailer_size(header.payload) - crc_size;
+    std::byte* const trailer = stage(padding + crc_size);
+    std::memset(trailer, 0, padding + crc_size);
+    if (!crc_) return;
+    crc.add({trailer, padding});
+    crc.store(trailer + padding);
+  }
 
   std::byte* stage(std::size_t count) noexcept {
     std::byte* const place = &staging_[staged_];

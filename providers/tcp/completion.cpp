@@ -30,7 +30,7 @@ void Outbound::complete_written() noexcept {
   const WorkQueue& requests = host_.requests();
   while (!terminated_ && requests.head() != written_) {
     const Operation operation = requests.front().operation;
-    if (fetches(operation) || (is_write(operation) && wire_reads_out_ != 0)) return;
+    if (fetches(operation) || (is_write(operation) && confirms_writes_)) return;
     host_.complete_request(DAT_DTO_SUCCESS);
   }
 }

@@ -38,11 +38,16 @@ Connection::Connection(Transport& transport, ConnectionHost& host,
               static_cast<std::uint16_t>(spec.reads_out)},
       watch_(transport.reactor(), [this](std::uint32_t events) { on_ready(events); }),
       handshake_timer_(transport.reactor(), [this] { on_handshake_timer(); }),
-      stall_timer_(transport.reactor(), [this] { on_stall_timer(); }) {}
+      stall_timer_(transport.reactor(), [this] { on_stall_timer(); }),
+      response_timer_(transport.reactor(), [this] {
+        response_delay_.on_timeout();
+        flush();
+      }) {}
 
 // The first request after a poll goes at once. Any that follow it before the next poll are a burst,
 // and go together.
 void Connection::post_request(const Work& work) noexcept {
+  response_delay_.on_request();
   if (wants_to_write_) return;
   if (std::exchange(written_in_round_, transport_.round()) == transport_.round()) {
     deferred_bytes_ += min_frame_size + work.length;
@@ -65,6 +70,7 @@ void Connection::flush() noexcept {
 void Connection::write_output() noexcept {
   DeferredHook::unlink();
   deferred_bytes_ = 0;
+  response_timer_.stop();
   // After a Terminate has been decided on, the responses owed before it still go.
   const bool may_write =
       phase_ == Phase::open || (phase_ == Phase::ended && outbound_.terminated());
@@ -191,10 +197,11 @@ void Connection::consume_input() noexcept {
     stalled_since_ = never;
     update_watch();
   }
-  // The input may have asked for a response, or have answered what a request was waiting for.
-  if (!wants_to_write_ && outbound_.pending()) {
-    const bool may_delay = !inbound_.in_bulk() && outbound_.owes_only_confirmation();
-    if (!may_delay || !transport_.delay_response(*this)) flush();
+  if (response_delay_.on_input(outbound_.owes_only_confirmation())) {
+    response_timer_.start(ResponseDelay::limit);
+  } else if (!wants_to_write_ && outbound_.pending()) {
+    // The input asked for a response, or answered what a request was waiting for.
+    flush();
   } else if (disconnect_ != Disconnect::none) [[unlikely]] {
     end_output_if_done();
   }

@@ -11,6 +11,7 @@
 #include "providers/soft/transport.hpp"
 #include "providers/tcp/inbound.hpp"
 #include "providers/tcp/outbound.hpp"
+#include "providers/tcp/response_delay.hpp"
 #include "providers/tcp/socket.hpp"
 
 namespace dapl::tcp {
@@ -146,6 +147,7 @@ class Connection final : public soft::Connection,
   /// The transport's round in which this connection last wrote a request.
   std::uint64_t written_in_round_ = 0;
   std::size_t deferred_bytes_ = 0;
+  ResponseDelay response_delay_;
   /// Input that could not be consumed yet.
   BufferPool::Loan input_;
   Outbound outbound_;
@@ -159,6 +161,7 @@ class Connection final : public soft::Connection,
   Watch watch_;
   Timer handshake_timer_;
   Timer stall_timer_;
+  Timer response_timer_;
 };
 
 }  // namespace dapl::tcp

@@ -187,6 +187,7 @@ void Connection::end(Outcome outcome, std::string_view cause, Bytes reject_data)
   watch_.stop();
   handshake_timer_.stop();
   stall_timer_.stop();
+  response_timer_.stop();
   host_.ended(outcome, cause, reject_data);
 }
 

@@ -1,8 +1,9 @@
 #include "providers/tcp/mpa.hpp"
 
 #include <algorithm>
-#include <array>
 #include <string_view>
+
+#include "dapl/provider/reject_mark.hpp"
 
 namespace dapl::tcp {
 namespace {
@@ -13,9 +14,6 @@ constexpr std::size_t flags_at = 16, revision_at = 17, length_at = 18;
 // Each of the two depths shares its field with two flags.
 constexpr std::size_t prefix_size = 4;
 constexpr unsigned first_flag = 0x8000, second_flag = 0x4000, depth_mask = 0x3fff;
-
-/// How OpenFabrics uDAPL tells a consumer's rejection from any other: its version numbers.
-constexpr std::array rejection_mark{std::byte{2}, std::byte{0}, std::byte{2}, std::byte{0}};
 
 Bytes key_of(Greeting::Kind kind) noexcept {
   const std::string_view key =
@@ -144,7 +142,10 @@ Greeting make_acceptance(const Greeting& request, Depths own, bool crc,
 
 // A peer that does not state its depths is taken to match ours.
 Terms responder_terms(const Greeting& acceptance, Depths own) noexcept {
-  return terms_of(acceptance, own, acceptance.enhanced ? acceptance.enhanced->depths.out : own.out);
+  Terms terms =
+      terms_of(acceptance, own, acceptance.enhanced ? acceptance.enhanced->depths.out : own.out);
+  terms.may_be_soft_iwarp = acceptance.enhanced && terms.ready == Ready::none;
+  return terms;
 }
 
 std::optional<Terms> initiator_terms(const Greeting& acceptance, Depths own, bool crc) noexcept {
@@ -152,14 +153,15 @@ std::optional<Terms> initiator_terms(const Greeting& acceptance, Depths own, boo
       terms_of(acceptance, own, acceptance.enhanced ? acceptance.enhanced->depths.in : own.out);
   if (acceptance.markers || terms.ready == Ready::read) return std::nullopt;
   terms.crc |= crc;
+  terms.may_be_soft_iwarp = terms.ready == Ready::write;
   return terms;
 }
 
 std::vector<std::byte> encode_rejection(const Greeting& request, std::optional<Bytes> data) {
   std::vector<std::byte> marked;
   if (data) {
-    marked.resize(rejection_mark.size() + data->size());
-    std::ranges::copy(*data, std::ranges::copy(rejection_mark, marked.begin()).out);
+    marked.resize(reject_mark.size() + data->size());
+    std::ranges::copy(*data, std::ranges::copy(reject_mark, marked.begin()).out);
   }
   Greeting reply{.kind = Greeting::Kind::reply,
                  .revision = request.revision,
@@ -170,9 +172,7 @@ std::vector<std::byte> encode_rejection(const Greeting& request, std::optional<B
 }
 
 std::optional<Bytes> rejection_data(const Greeting& rejection) noexcept {
-  const Bytes data = rejection.private_data;
-  if (data.size() < rejection_mark.size() || data[0] == std::byte{0}) return std::nullopt;
-  return data.subspan(rejection_mark.size());
+  return after_reject_mark(rejection.private_data);
 }
 
 }  // namespace dapl::tcp

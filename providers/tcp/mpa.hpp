@@ -70,6 +70,10 @@ struct Terms {
   std::uint16_t wire_reads_out = 0;
   /// Whether set-up went as it does between two Dapple ends, so that notices are worth sending.
   bool may_be_dapple = false;
+  /// Whether set-up went as it does with Linux's Soft-iWARP, which must not be sent an empty read.
+  /// If one arrives while that driver is sending, it answers with the data of its own last request,
+  /// or ends the connection.
+  bool may_be_soft_iwarp = false;
 };
 
 Greeting make_request(Depths own, bool crc, Bytes private_data) noexcept;

@@ -84,6 +84,7 @@ void Outbound::start(const Terms& terms, std::uint32_t payload_limit) noexcept {
   crc_ = terms.crc;
   depths_ = terms.depths;
   wire_reads_out_ = terms.wire_reads_out;
+  confirms_writes_ = terms.wire_reads_out != 0 && !terms.may_be_soft_iwarp;
   payload_limit_ = payload_limit;
   framed_.request = written_ = host_.requests().head();
   if (!terms.may_be_dapple) return;
@@ -272,7 +273,7 @@ void Outbound::add_data(Batch& batch, Position& at, const Work& work) const noex
   if (!header.last) return;
   if (!is_write(work.operation)) {
     ++at.send_number;
-  } else if (wire_reads_out_ != 0) {
+  } else if (confirms_writes_) {
     at.unconfirmed_bytes = static_cast<std::uint32_t>(std::min<std::uint64_t>(
         std::uint64_t{at.unconfirmed_bytes} + work.length + 1, confirmation_interval));
   }

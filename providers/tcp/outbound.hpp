@@ -157,9 +157,10 @@ class Outbound {
 
   bool crc_ = false;
   bool terminated_ = false;
+  /// False if the peer takes no empty reads. Writes then complete once they are written.
+  bool confirms_writes_ = false;
   PeerKind peer_kind_ = PeerKind::other;
   Depths depths_;
-  /// If 0, writes cannot be confirmed, and complete once they are written.
   std::uint16_t wire_reads_out_ = 0;
   std::uint32_t payload_limit_ = max_payload;
   std::uint32_t first_send_number_ = 1;

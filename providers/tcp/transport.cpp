@@ -52,15 +52,13 @@ std::unique_ptr<dapl::Connection> Transport::create_connection(ConnectionHost& h
 
 bool Transport::poll() noexcept {
   ++round_;
-  if (deferred_.empty() && delayed_.empty()) return poll_hot();
-  if (round_ >= delayed_until_round_) flush_all(delayed_);
-  if (deferred_.empty()) poll_hot();
-  flush_all(deferred_);
+  if (deferred_.empty()) return poll_hot();
+  flush_deferred();
   return true;
 }
 
-void Transport::flush_all(List<DeferredHook>& connections) noexcept {
-  while (!connections.empty()) connections.front().flush();
+void Transport::flush_deferred() noexcept {
+  while (!deferred_.empty()) deferred_.front().flush();
 }
 
 bool Transport::poll_hot() noexcept {
@@ -105,8 +103,7 @@ std::size_t Transport::check_deliveries() noexcept {
 }
 
 void Transport::linger(Deadline deadline) noexcept {
-  flush_all(deferred_);
-  flush_all(delayed_);
+  flush_deferred();
   // The kernel has no event for "all acknowledged", so this polls.
   for (std::size_t before = 0;;) {
     const bool closed = closer_.sweep();

@@ -45,16 +45,6 @@ class Transport final : public soft::Transport {
     return true;
   }
 
-  /// Has a poll() soon flush the connection, unless a request does so first; false as for defer().
-  /// A consumer that sees a write arrive often answers with one, which can carry the response.
-  bool delay_response(Connection& connection) noexcept {
-    if (connection.DeferredHook::is_linked()) return true;
-    if (!host_.may_defer()) return false;
-    if (delayed_.empty()) delayed_until_round_ = round_ + response_delay_polls;
-    delayed_.push_back(connection);
-    return true;
-  }
-
   /// The connection has an established stream, for as long as it lives.
   void add_stream(Connection& connection) noexcept { streams_.push_back(connection); }
 
@@ -72,7 +62,6 @@ class Transport final : public soft::Transport {
 
  private:
   static constexpr std::chrono::seconds delivery_check_interval{1};
-  static constexpr std::uint64_t response_delay_polls = 6;
 
   template <class Hook>
   using List = boost::intrusive::list<Connection, boost::intrusive::base_hook<Hook>,
@@ -80,7 +69,7 @@ class Transport final : public soft::Transport {
 
   /// Returns the bytes that peers' hosts have yet to acknowledge.
   std::size_t check_deliveries() noexcept;
-  static void flush_all(List<DeferredHook>& connections) noexcept;
+  void flush_deferred() noexcept;
   bool poll_hot() noexcept;
   void end_streak() noexcept;
 
@@ -93,8 +82,7 @@ class Transport final : public soft::Transport {
   List<SendingHook> sending_;
   Timer delivery_timer_;
   List<StreamHook> streams_;
-  List<DeferredHook> deferred_, delayed_;
-  std::uint64_t delayed_until_round_ = 0;
+  List<DeferredHook> deferred_;
   Connection* warm_ = nullptr;
   /// Null, or the same as `warm_`.
   Connection* hot_ = nullptr;

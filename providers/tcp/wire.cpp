@@ -12,11 +12,10 @@ namespace {
 // Which parts of the culprit a Terminate quotes.
 constexpr std::uint16_t quotes_length = 0x8000, quotes_ddp = 0x4000, quotes_rdmap = 0x2000;
 
-/// Alone of all fields, the CRC goes least significant byte first.
-std::uint32_t crc_field(Bytes frame) noexcept {
-  // ISA-L only reads the bytes, though its parameter is not const.
-  auto* const bytes = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(frame.data()));
-  return htole32(~crc32_iscsi(bytes, static_cast<int>(frame.size() - crc_size), ~0U));
+void store_crc(Bytes frame, std::byte* to) noexcept {
+  Crc crc;
+  crc.add(frame.first(frame.size() - crc_size));
+  crc.store(to);
 }
 
 }  // namespace
@@ -49,14 +48,24 @@ const char* describe(Cause cause) noexcept {
   return "an error of an unknown kind";
 }
 
-void seal(std::span<std::byte> frame) noexcept {
-  const std::uint32_t field = crc_field(frame);
-  std::memcpy(frame.last(crc_size).data(), &field, crc_size);
+void Crc::add(Bytes bytes) noexcept {
+  // ISA-L only reads the bytes, though its parameter is not const.
+  auto* const data = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(bytes.data()));
+  state_ = crc32_iscsi(data, static_cast<int>(bytes.size()), state_);
 }
 
+// Unlike every other field, the CRC goes least significant byte first.
+void Crc::store(std::byte* to) const noexcept {
+  const std::uint32_t field = htole32(~state_);
+  std::memcpy(to, &field, crc_size);
+}
+
+void seal(std::span<std::byte> frame) noexcept { store_crc(frame, frame.last(crc_size).data()); }
+
 bool is_sealed(Bytes frame) noexcept {
-  const std::uint32_t field = crc_field(frame);
-  return std::memcmp(frame.last(crc_size).data(), &field, crc_size) == 0;
+  std::array<std::byte, crc_size> expected;
+  store_crc(frame, expected.data());
+  return std::ranges::equal(expected, frame.last(crc_size));
 }
 
 void ReadRequest::encode(std::byte* to) const noexcept {

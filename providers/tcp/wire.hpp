@@ -210,6 +210,17 @@ inline std::optional<Cause> decode(const std::byte* from, Header& header) noexce
   return std::nullopt;
 }
 
+/// The CRC32c of a frame that is in several pieces.
+class Crc {
+ public:
+  void add(Bytes bytes) noexcept;
+  /// Writes the `crc_size` bytes of the field.
+  void store(std::byte* to) const noexcept;
+
+ private:
+  std::uint32_t state_ = ~0U;
+};
+
 /// Fills in the CRC field of a frame that is otherwise whole.
 void seal(std::span<std::byte> frame) noexcept;
 bool is_sealed(Bytes frame) noexcept;

@@ -71,22 +71,24 @@ TEST_F(OtherPeer, AWriteCompletesOnlyWhenItsEmptyReadIsAnswered) {
   next_success(shallow.endpoint.request_evd);
 }
 
-TEST_F(OtherPeer, OneThatGrantsNoReadsGetsNoneAndWritesStillComplete) {
-  const Endpoint endpoint = adapter.endpoint();
-  const MockListener server;
-  support::start_connect(endpoint, server.address());
-  MockPeer peer = server.accept();
-  peer.greeting(Greeting::Kind::request);
-  peer.send(Greeting{.kind = Greeting::Kind::reply,
-                     .enhanced = {{.peer_to_peer = true, .ready_by_send = true}}}
-                .encode());
-  support::await_established(endpoint);
-  endpoint.write(word, somewhere);
-  next_success(endpoint.request_evd);
-  disconnect(endpoint);
-  EXPECT_EQ(peer.next_frame().value().header.opcode, Opcode::send);
-  EXPECT_EQ(peer.next_frame().value().header.key, somewhere.rmr_context);
-  EXPECT_TRUE(peer.is_dropped());
+TEST_F(OtherPeer, OneThatGrantsNoReadsOrMayBeSoftIwarpGetsNoEmptyRead) {
+  using Enhanced = Greeting::Enhanced;
+  for (const Enhanced& reply :
+       {Enhanced{.peer_to_peer = true, .ready_by_send = true},
+        Enhanced{.depths = {4, 4}, .peer_to_peer = true, .ready_by_write = true}}) {
+    const Endpoint endpoint = adapter.endpoint();
+    const MockListener server;
+    support::start_connect(endpoint, server.address());
+    MockPeer peer = server.accept();
+    peer.greeting(Greeting::Kind::request);
+    peer.send(Greeting{.kind = Greeting::Kind::reply, .enhanced = reply}.encode());
+    support::await_established(endpoint);
+    endpoint.write(word, somewhere);
+    next_success(endpoint.request_evd);
+    disconnect(endpoint);
+    while (const auto next = peer.next_frame())
+      EXPECT_NE(next->header.opcode, Opcode::read_request);
+  }
 }
 
 TEST_F(OtherPeer, AResponsePassesMessagesThatHaveNoReceive) {
@@ -161,6 +163,20 @@ TEST(OwnPeer, WritesAreConfirmedWithoutReadDepthButReadsAreRefused) {
   EXPECT_TRUE(here.holds(1));
   client.read(here, there.remote());
   support::next_completion(client.request_evd, DAT_DTO_ERR_REMOTE_RESPONDER);
+}
+
+TEST(OwnPeer, TheLastWriteOfAPingPongCompletesThoughNothingCarriesItsResponse) {
+  ConnectedPair pair("tcp");
+  const Buffer near = pair.client_side.buffer(8);
+  const Buffer far = pair.server_side.buffer(8);
+  for (int round = 0; round < 6; ++round) {
+    if (round != 0) {
+      pair.server.write(far, near.remote());
+      next_success(pair.server.request_evd);
+    }
+    pair.client.write(near, far.remote());
+    next_success(pair.client.request_evd);
+  }
 }
 
 TEST(OwnPeer, ResponsesPassAnUnmatchedSendLargerThanTheWindow) {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "providers/tcp/mpa.hpp"
+#include "providers/tcp/response_delay.hpp"
 #include "test/tcp/stream_end.hpp"
 
 namespace tcp_test {
@@ -87,6 +88,16 @@ TEST(Mpa, AnswersEachKindOfRequestInKind) {
   EXPECT_EQ(answer("10 02 0004 0002 3fff", {4, 4}), reply_bytes("10 02 0005 3fff 0002 cc"));
 }
 
+TEST(Mpa, RecognisesTheRequestThatSoftIwarpMakes) {
+  const auto suspects = [](const std::string& request) {
+    const Greeting reply = make_acceptance(request_from(request_bytes(request)), {4, 4}, false, {});
+    return responder_terms(reply, {4, 4}).may_be_soft_iwarp;
+  };
+  EXPECT_TRUE(suspects("10 02 0004 0004 0004"));
+  EXPECT_FALSE(suspects("10 02 0004 8004 4004"));
+  EXPECT_FALSE(suspects("00 01 0000"));
+}
+
 TEST(Mpa, MarksOnlyAConsumersRejection) {
   const Octets request = request_bytes("10 02 0004 0001 0001");
   EXPECT_EQ(encode_rejection(request_from(request), hex("ee")),
@@ -139,6 +150,21 @@ TEST(Frames, AreLaidOutAsTheRfcsSay) {
   EXPECT_EQ(end.write(), hex("002e 4141 00000000 00000001 00000003 00000000"
                              "00000100 0000000000000000 00000003 11223344 5566778899aabb00"
                              "00000000"));
+}
+
+TEST(ResponseDelay, HoldsResponsesOnlyWhileRequestsFollowThem) {
+  ResponseDelay delay;
+  for (int count = 0; count < 10; ++count) EXPECT_FALSE(delay.on_input(true));
+  const auto ping_pong = [&delay] {
+    const bool held = delay.on_input(true);
+    delay.on_request();
+    return held;
+  };
+  for (int count = 0; count < 2; ++count) EXPECT_FALSE(ping_pong());
+  EXPECT_TRUE(ping_pong());
+  EXPECT_FALSE(delay.on_input(false));
+  delay.on_timeout();
+  for (int count = 0; count < 100; ++count) EXPECT_FALSE(ping_pong());
 }
 
 TEST(Atomics, HonourTheirMasks) {
