@@ -111,8 +111,8 @@ class Batch {
   /// Up to here a copy costs less than two more vectors.
   static constexpr std::size_t copy_limit = 2048;
   static constexpr std::size_t max_size = std::size_t{1} << 20;
-  /// Small enough that what has been summed is still in the cache when the kernel copies it.
-  static constexpr std::size_t max_size_with_crc = 3 * max_frame_size;
+  /// Smaller, since whatever the socket does not take has to be summed again.
+  static constexpr std::size_t max_size_with_crc = max_size / 2;
 
   void add_in_place(const Header& header, soft::Cursor payload) noexcept {
     Crc crc;

@@ -192,6 +192,8 @@ void Connection::consume_input() noexcept {
     if (stall_ == Stall::none) stall_ = Stall::fresh;
     // The socket is no longer read, so only the reactor can notice a hang-up.
     transport_.cool(*this);
+    // A response may be stuck in the input already, with no event to come.
+    if (stall_ == Stall::fresh && inbound_.backlog_full()) pause_input();
   } else if (std::exchange(stall_, Stall::none) > Stall::fresh) {
     stall_timer_.stop();
     stalled_since_ = never;
@@ -220,6 +222,10 @@ void Connection::on_ready_while_stalled(std::uint32_t events) noexcept {
   if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) {
     return inbound_.backlog_full() ? keep_orphans() : read_ahead();
   }
+  pause_input();
+}
+
+void Connection::pause_input() noexcept {
   stall_ = Stall::paused;
   stall_timer_.start(stall_interval);
   update_watch();

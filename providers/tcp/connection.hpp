@@ -105,6 +105,7 @@ class Connection final : public soft::Connection,
   // connection.cpp
   void on_ready(std::uint32_t events) noexcept;
   void on_ready_while_stalled(std::uint32_t events) noexcept;
+  void pause_input() noexcept;
   void read_ahead() noexcept;
   void write_output() noexcept;
   void on_stall_timer() noexcept;
