@@ -90,7 +90,7 @@ void Connection::end_of_input(int error) noexcept {
   if (inbound_.backlog_messages() != 0) return keep_orphans();
   if (!inbound_.peer_closing()) {
     if (disconnect_ == Disconnect::finishing && outbound_.has_sent_messages() &&
-        outbound_.peer_kind() != PeerKind::other) {
+        outbound_.peer_kind() == PeerKind::dapple) {
       return end(Outcome::broken,
                  "the peer died before confirming that it had taken every message");
     }

@@ -118,6 +118,26 @@ TEST_F(OtherPeer, AGracefulDisconnectWaitsForItsCloseOrItsRefusal) {
   expect_broken(refusing.endpoint, "longer than its receive");
 }
 
+TEST_F(OtherPeer, OneThatSetsUpAsDappleDoesButTakesNoNoticesGetsAFin) {
+  for (const bool answers : {true, false}) {
+    const Endpoint endpoint = adapter.endpoint();
+    const MockListener server;
+    support::start_connect(endpoint, server.address());
+    MockPeer peer = server.accept();
+    peer.send(make_acceptance(peer.greeting(Greeting::Kind::request), {4, 4}, false, {}).encode());
+    support::await_established(endpoint);
+    endpoint.send(word);
+    disconnect(endpoint);
+    const Octets response = confirmation_for(peer);
+    if (answers) {
+      peer.send(response);
+      EXPECT_TRUE(peer.is_dropped());
+    }
+    peer.close();
+    next_event(endpoint.connect_evd, DAT_CONNECTION_EVENT_DISCONNECTED);
+  }
+}
+
 // In one test, since each takes dapl::orphan_timeout.
 TEST_F(OtherPeer, MessagesThatNeverFindAReceiveBreakTheConnectionWithACause) {
   const auto start = std::chrono::steady_clock::now();
@@ -193,6 +213,35 @@ TEST(OwnPeer, ResponsesPassAnUnmatchedSendLargerThanTheWindow) {
   pair.server.recv(inbox);
   next_success(pair.server.recv_evd);
   EXPECT_TRUE(inbox.holds(1));
+}
+
+TEST(OwnPeer, ResponsesPassSendsThatWaitForASharedReceive) {
+  Adapter near("tcp");
+  Adapter far("tcp");
+  DAT_SRQ_ATTR shared{.max_recv_dtos = 4, .max_recv_iov = 1};
+  DAT_SRQ_HANDLE srq = DAT_HANDLE_NULL;
+  must(dat_srq_create(far.ia(), far.pz(), &shared, &srq));
+  Endpoint server{.recv_evd = far.evd(DAT_EVD_DTO_FLAG),
+                  .request_evd = far.evd(DAT_EVD_DTO_FLAG),
+                  .connect_evd = far.evd(DAT_EVD_CONNECTION_FLAG)};
+  DAT_EP_ATTR attributes = support::modest_attributes();
+  must(dat_ep_create_with_srq(far.ia(), far.pz(), server.recv_evd, server.request_evd,
+                              server.connect_evd, srq, &attributes, &server.handle));
+  const Endpoint client = near.endpoint();
+  support::connect(client, far, server);
+
+  constexpr int count = 24;
+  const Buffer message = near.buffer(window_size / 8);
+  const Buffer inbox = far.buffer(message.size());
+  const Buffer word = far.buffer(8);
+  for (int sent = 0; sent < count; ++sent) client.send(message);
+  for (int taken = 0; taken < count; ++taken) {
+    server.read(word, message.slice(0, 8).remote());
+    next_success(server.request_evd);
+    DAT_LMR_TRIPLET segment = inbox.local();
+    must(dat_srq_post_recv(srq, 1, &segment, support::cookie(0)));
+    next_success(server.recv_evd);
+  }
 }
 
 TEST(OwnPeer, BothEndsDisconnectAtOnceWithRequestsBehindUnmatchedSends) {
