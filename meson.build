@@ -33,6 +33,11 @@ boost = declare_dependency(
   compile_args: get_option('b_sanitize') == 'none' ? '-DBOOST_DISABLE_ASSERTS' : [],
 )
 
+cpp.has_header('valgrind/memcheck.h', required: true)
+
+# Most of a small file's compile time goes into the headers, so the files are compiled in batches.
+unity_build = ['unity=on', 'unity_size=16']
+
 # Internal headers are named from the top of the tree, as in "dapl/provider/transport.hpp".
 source_root = include_directories('.')
 

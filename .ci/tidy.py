@@ -3,12 +3,25 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+
+
+def split_unity_build(entry: dict[str, str]) -> list[dict[str, str]]:
+    """Gives each file of a batch its own command, which also shows that it compiles alone."""
+    batch = entry["file"]
+    if "-unity" not in batch:
+        return [entry]
+    sources = re.findall(r"#include<(.+)>", Path(entry["directory"], batch).read_text())
+    return [
+        entry | {"file": source, "command": entry["command"].replace(f"-c {batch}", f"-c {source}")}
+        for source in sources
+    ]
 
 
 def is_clean(database: str, source: Path) -> bool:
@@ -26,7 +39,8 @@ def main() -> int:
     # clang-tidy would check a file again for every target that compiles it.
     commands = {
         source: entry
-        for entry in json.loads((build / "compile_commands.json").read_text())
+        for batch in json.loads((build / "compile_commands.json").read_text())
+        for entry in split_unity_build(batch)
         if not (source := Path(entry["directory"], entry["file"]).resolve()).is_relative_to(build)
         and any(map(source.is_relative_to, wanted))
     }

@@ -30,9 +30,14 @@ core_sources = files(
   'memory/key_space.cpp',
   'memory/lmr.cpp',
   'memory/registration.cpp',
+  'os/checkers.cpp',
+  'os/memory_map.cpp',
+  'os/sleeper.cpp',
   'os/thread.cpp',
   'progress/lock.cpp',
-  'progress/progress.cpp',
+  'progress/poller.cpp',
+  'progress/progress_thread.cpp',
+  'progress/waiters.cpp',
   'provider/address.cpp',
   'provider/descriptor.cpp',
   'provider/error.cpp',
@@ -52,6 +57,7 @@ dapl_core_lib = shared_library(
     cpp.get_supported_arguments('-fno-tree-slp-vectorize', '-fno-devirtualize-speculatively'),
   ],
   dependencies: [dat_base_dep, boost, threads],
+  override_options: unity_build,
   gnu_symbol_visibility: 'inlineshidden',
   link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + meson.current_source_dir() / 'core.map'],
   link_depends: 'core.map',
@@ -75,7 +81,15 @@ install_headers(
   'provider/work.hpp',
   subdir: 'dapple/dapl/provider',
 )
-install_headers('os/bell.hpp', 'os/thread.hpp', 'os/timespec.hpp', subdir: 'dapple/dapl/os')
+install_headers(
+  'os/bell.hpp',
+  'os/checkers.hpp',
+  'os/list.hpp',
+  'os/memory_map.hpp',
+  'os/thread.hpp',
+  'os/timespec.hpp',
+  subdir: 'dapple/dapl/os',
+)
 install_headers(
   '../dat/base/cancel_state.hpp',
   '../dat/base/diagnostics.hpp',

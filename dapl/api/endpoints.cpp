@@ -164,7 +164,7 @@ DAT_RETURN ep_get_status(DAT_EP_HANDLE handle, DAT_EP_STATE* state, DAT_BOOLEAN*
   const Locked<Endpoint> endpoint(handle);
   if (!endpoint) return stale<Endpoint>();
   // Consumers spin on this call, so it drives the transport as a dequeue does.
-  endpoint->adapter().progress().drive(Traffic::data);
+  endpoint->adapter().poller().poll(Traffic::data);
   give(state, endpoint->state());
   give(receives_idle, endpoint->receives().empty() ? DAT_TRUE : DAT_FALSE);
   give(requests_idle, endpoint->outstanding_requests() == 0 ? DAT_TRUE : DAT_FALSE);

@@ -28,14 +28,27 @@ struct Entry<call, DAT_RETURN (*)(Subject, Arguments...)> {
       return report_exception_about(subject);
     }
   }
+
+  // A thread with asynchronous cancellation can be unwound from any instruction of this function,
+  // so it has no object with a destructor, and `call` must not be inlined into it.
+  static DAT_RETURN cancellable(Subject subject, Arguments... arguments) {
+    int type = PTHREAD_CANCEL_DEFERRED;
+    pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
+    pthread_testcancel();
+    const DAT_RETURN code = call(subject, arguments...);
+    if (type != PTHREAD_CANCEL_DEFERRED) pthread_setcanceltype(type, nullptr);
+    return code;
+  }
 };
 
 }  // namespace detail
 
-/// `call` as a table's slot. Only the few calls that throw nothing go in a table without this: the
-/// fast paths, and the waits, through which a cancelled thread has to unwind.
+/// `call` as a table's slot. Only the fast paths, which throw nothing, go in a table bare.
 template <auto call>
 inline constexpr auto entry = &detail::Entry<call>::guarded;
+/// The same for a wait, through which a cancelled thread has to unwind.
+template <auto call>
+inline constexpr auto cancellable = &detail::Entry<call>::cancellable;
 
 // Each file of this folder puts its own calls in the tables.
 void install_ia_calls(DAT_PROVIDER& table, dat::NativeCalls& native);

@@ -63,7 +63,7 @@ DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
   if (event == nullptr) return null_result(DAT_INVALID_ARG2);
   if (evd->has_waiter()) return has_waiter();
   if (evd->dequeue(*event)) return DAT_SUCCESS;
-  if (evd->adapter().progress().should_step_aside()) {
+  if (evd->adapter().poller().should_step_aside()) {
     evd.release().step_aside();
   } else {
     evd.release();
@@ -72,8 +72,8 @@ DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
   return DAT_QUEUE_EMPTY;  // Bare: consumers compare it without masking.
 }
 
-DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
-                    DAT_EVENT* event, DAT_COUNT* more) {
+[[gnu::noinline]] DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout,
+                                      DAT_COUNT threshold, DAT_EVENT* event, DAT_COUNT* more) {
   const Locked<Evd> evd(handle);
   if (!evd) return stale<Evd>();
   if (threshold < 1 || threshold > evd->length()) {
@@ -182,7 +182,8 @@ DAT_RETURN cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent
   return DAT_SUCCESS;
 }
 
-DAT_RETURN cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE* evd) {
+[[gnu::noinline]] DAT_RETURN cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout,
+                                      DAT_EVD_HANDLE* evd) {
   const Locked<Cno> cno(handle);
   if (!cno) return stale<Cno>();
   if (evd == nullptr) return null_result(DAT_INVALID_ARG3);
@@ -216,7 +217,7 @@ void install_event_calls(DAT_PROVIDER& table, dat::NativeCalls& native) {
   table.evd_query_func = entry<query<Evd, DAT_EVD_FIELD_ALL, DAT_EVD_PARAM_MASK, DAT_EVD_PARAM>>;
   table.evd_free_func = entry<evd_free>;
   table.evd_dequeue_func = evd_dequeue;
-  table.evd_wait_func = evd_wait;
+  table.evd_wait_func = cancellable<evd_wait>;
   table.evd_resize_func = entry<evd_resize>;
   table.evd_post_se_func = entry<evd_post_se>;
   table.evd_modify_cno_func = entry<evd_modify_cno>;
@@ -232,7 +233,7 @@ void install_event_calls(DAT_PROVIDER& table, dat::NativeCalls& native) {
   // The CNO's masks are numbered 1 to 4 rather than made of bits.
   table.cno_query_func = entry<query<Cno, 0x7, DAT_CNO_PARAM_MASK, DAT_CNO_PARAM>>;
   table.cno_modify_agent_func = entry<cno_modify_agent>;
-  table.cno_wait_func = cno_wait;
+  table.cno_wait_func = cancellable<cno_wait>;
   table.cno_trigger_func = entry<cno_trigger>;
   table.cno_free_func = entry<cno_free>;
 }

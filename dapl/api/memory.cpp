@@ -7,6 +7,7 @@
 #include "dapl/api/checks.hpp"
 #include "dapl/api/entry.hpp"
 #include "dapl/memory/lmr.hpp"
+#include "dapl/os/memory_map.hpp"
 
 namespace dapl::api {
 namespace {
@@ -58,7 +59,7 @@ DAT_RETURN locate(Range& range, Adapter& adapter, DAT_MEM_TYPE type,
   }
   range.address = static_cast<std::byte*>(address);
   range.length = length;
-  if (type == DAT_MEM_TYPE_SHARED_VIRTUAL && !is_shared_memory(range)) {
+  if (type == DAT_MEM_TYPE_SHARED_VIRTUAL && !is_shared_memory({range.address, range.length})) {
     return dat::fail(dat::invalid_state(DAT_NO_SUBTYPE),
                      "%s: the memory at %p is not mapped as shared", adapter.label(), address);
   }

@@ -39,21 +39,19 @@ void Cno::trigger(DAT_EVD_HANDLE evd) noexcept {
     Blocked& first = blocked_.front();
     blocked_.pop_front();
     first.evd = evd;
-    adapter().progress().wake(first.waiter, Wake::ready);
+    first.waiter.wake(Wake::ready);
   } else if (!std::exchange(triggered_, true) && bell_) {
     bell_->ring();
   }
 }
 
 DAT_EVD_HANDLE Cno::consume() noexcept {
-  triggered_ = false;
-  if (bell_) bell_->clear();
+  if (std::exchange(triggered_, false) && bell_) bell_->clear();
   return last_evd_;
 }
 
 DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
-  Progress& progress = adapter().progress();
-  if (!triggered_ && timeout == 0) progress.drive(Traffic::control);
+  if (!triggered_ && timeout == 0) adapter().poller().poll(Traffic::control);
   if (triggered_) {
     evd = consume();
     return DAT_SUCCESS;
@@ -63,7 +61,7 @@ DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
 
   Blocked blocked(*this);
   blocked_.push_back(blocked);
-  const Wake wake = progress.wait(blocked.waiter, deadline_after(timeout));
+  const Wake wake = adapter().waiters().wait(blocked.waiter, deadline_after(timeout));
   if (wake == Wake::aborted) return DAT_SUCCESS;
   evd = blocked.evd;
   if (evd != DAT_HANDLE_NULL) return DAT_SUCCESS;
@@ -71,8 +69,7 @@ DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
 }
 
 void Cno::release_waiters() noexcept {
-  blocked_.clear_and_dispose(
-      [this](Blocked* blocked) { adapter().progress().wake(blocked->waiter, Wake::aborted); });
+  blocked_.clear_and_dispose([](Blocked* blocked) { blocked->waiter.wake(Wake::aborted); });
 }
 
 void Cno::dispatch(Dispatcher& dispatcher) {

@@ -41,13 +41,19 @@ class Cno final : public Object, public Caller {
  private:
   /// A wait. The CNO cannot be freed during one.
   struct Blocked : Link<Blocked> {
-    explicit Blocked(Cno& awaited) noexcept : waiting(awaited.waiting_) { ++waiting; }
+    explicit Blocked(Cno& awaited) noexcept
+        : cno(awaited), waiter(Traffic::data, SignalRule::OnRestart::end, cno.spin_history_) {
+      ++cno.waiting_;
+    }
     Blocked(const Blocked&) = delete;
     Blocked& operator=(const Blocked&) = delete;
-    ~Blocked() { --waiting; }
+    ~Blocked() {
+      --cno.waiting_;
+      cno.spin_history_ = waiter.history();
+    }
 
-    int& waiting;
-    Waiter waiter{Traffic::data};
+    Cno& cno;
+    Waiter waiter;
     DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
   };
 
@@ -55,6 +61,7 @@ class Cno final : public Object, public Caller {
 
   List<Blocked> blocked_;
   int waiting_ = 0;
+  SpinHistory spin_history_;
   bool triggered_ = false;
   DAT_EVD_HANDLE last_evd_ = DAT_HANDLE_NULL;
   DAT_OS_WAIT_PROXY_AGENT agent_{};

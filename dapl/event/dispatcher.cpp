@@ -10,7 +10,7 @@ void Dispatcher::enrol(Caller& caller) {
 void Dispatcher::schedule(Caller& caller) noexcept {
   if (caller.is_linked()) return;
   ready_.push_back(caller);
-  if (waiter_ != nullptr) progress_.wake(*waiter_, Wake::ready);
+  if (waiter_ != nullptr) waiter_->wake(Wake::ready);
 }
 
 void Dispatcher::resume(Caller& caller) noexcept {
@@ -19,7 +19,7 @@ void Dispatcher::resume(Caller& caller) noexcept {
 
 void Dispatcher::stop() noexcept {
   stopping_ = true;
-  if (waiter_ != nullptr) progress_.wake(*waiter_, Wake::aborted);
+  if (waiter_ != nullptr) waiter_->wake(Wake::aborted);
 }
 
 void Dispatcher::join() noexcept {
@@ -34,9 +34,10 @@ void Dispatcher::run() {
   const std::lock_guard locked(lock_);
   while (!stopping_) {
     if (ready_.empty()) {
-      Waiter waiter(Traffic::data);
+      Waiter waiter(Traffic::data, SignalRule::OnRestart::end, spin_history_);
       waiter_ = &waiter;
-      progress_.wait(waiter, never);
+      waiters_.wait(waiter, never);
+      spin_history_ = waiter.history();
       waiter_ = nullptr;
       continue;
     }
@@ -45,7 +46,7 @@ void Dispatcher::run() {
     if (current_->suspensions_ != 0) {
       current_->passed_over_ = true;
     } else {
-      progress_.note_activity();
+      poller_.note_call();
       current_->dispatch(*this);
     }
     current_ = nullptr;

@@ -8,7 +8,7 @@
 
 #include "dapl/ia/object.hpp"
 #include "dapl/os/thread.hpp"
-#include "dapl/progress/progress.hpp"
+#include "dapl/progress/waiters.hpp"
 
 namespace dapl {
 
@@ -49,7 +49,8 @@ class Caller : public Link<Caller> {
 /// Every member needs the IA's lock.
 class Dispatcher {
  public:
-  Dispatcher(Lock& lock, Progress& progress) noexcept : lock_(lock), progress_(progress) {}
+  Dispatcher(Poller& poller, Waiters& waiters) noexcept
+      : lock_(poller.lock()), poller_(poller), waiters_(waiters) {}
 
   /// Must precede the caller's first schedule(). Starts the thread at first need; throws Error.
   void enrol(Caller& caller);
@@ -81,7 +82,9 @@ class Dispatcher {
   void run();
 
   Lock& lock_;
-  Progress& progress_;
+  Poller& poller_;
+  Waiters& waiters_;
+  SpinHistory spin_history_;
   List<Caller> ready_;
   Caller* current_ = nullptr;
   Waiter* waiter_ = nullptr;

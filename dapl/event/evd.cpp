@@ -59,6 +59,7 @@ class Evd::Blocked {
   ~Blocked() {
     if (waiter_.orphaned()) return;
     evd_.waiter_ = nullptr;
+    evd_.spin_history_ = waiter_.history();
     evd_.update_observed();
   }
 
@@ -77,7 +78,7 @@ Evd::Evd(Adapter& adapter, DAT_COUNT length, std::uint32_t flags, Cno* cno)
 }
 
 Evd::~Evd() {
-  if (waiter_ != nullptr) adapter().progress().orphan(*waiter_);
+  if (waiter_ != nullptr) waiter_->orphan();
   while (!ring_.empty()) {
     const QueuedEvent& lost = ring_.pop();
     if (auto* srq = adapter().find<Srq>(lost.srq)) srq->count_reaped();
@@ -136,7 +137,7 @@ DAT_RETURN Evd::post_software_event(DAT_PVOID pointer) noexcept {
 
 void Evd::notify() noexcept {
   if (waiter_ != nullptr) {
-    if (ring_.size() >= threshold_) adapter().progress().wake(*waiter_, Wake::ready);
+    if (ring_.size() >= threshold_) waiter_->wake(Wake::ready);
   } else if (upcalls_enabled()) {
     adapter().dispatcher().schedule(*this);
   } else {
@@ -200,18 +201,21 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event,
 
   ++counters_.waits;
   const auto wanted = static_cast<std::uint32_t>(threshold);
-  Progress& progress = adapter().progress();
+  Poller& poller = adapter().poller();
   Wake wake = Wake::ready;
   if (ring_.size() >= wanted) {
-    progress.note_activity();
+    poller.note_call();
   } else if (timeout == 0) {
-    progress.drive(traffic_);
+    poller.poll(traffic_);
     if (ring_.size() < wanted) wake = Wake::timed_out;
   } else {
     ++counters_.blocked_waits;
-    Waiter waiter(traffic_);
+    // OpenFabrics uDAPL waits for other events than completions in a call that SA_RESTART restarts.
+    using enum SignalRule::OnRestart;
+    Waiter waiter(traffic_, takes(DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG) ? end : go_on,
+                  spin_history_);
     const Blocked blocked(*this, waiter, wanted);
-    wake = progress.wait(waiter, deadline_after(timeout));
+    wake = adapter().waiters().wait(waiter, deadline_after(timeout));
     if (wake == Wake::aborted) {
       return dat::fail(dat::error(DAT_ABORT), "the wait ended: its EVD was freed or its IA closed");
     }
@@ -254,7 +258,7 @@ void Evd::set_enabled(bool enabled) noexcept {
 
 void Evd::set_waitable(bool waitable) noexcept {
   waitable_ = waitable;
-  if (!waitable && waiter_ != nullptr) adapter().progress().wake(*waiter_, Wake::unwaitable);
+  if (!waitable && waiter_ != nullptr) waiter_->wake(Wake::unwaitable);
 }
 
 bool Evd::upcalls_enabled() const noexcept {

@@ -85,11 +85,11 @@ class Evd final : public Object, public Caller {
 
   /// Polls once if the queue is empty; false if it still is.
   bool dequeue(DAT_EVENT& event) noexcept {
-    Progress& progress = adapter().progress();
+    Poller& poller = adapter().poller();
     if (!ring_.empty()) {
-      progress.note_activity();
+      poller.note_call();
       ++counters_.dequeues_at_once;
-    } else if (progress.drive(traffic_); !ring_.empty()) {
+    } else if (poller.poll(traffic_); !ring_.empty()) {
       ++counters_.dequeues_after_poll;
     } else {
       ++counters_.empty_dequeues;
@@ -139,6 +139,7 @@ class Evd final : public Object, public Caller {
   Waiter* waiter_ = nullptr;
   std::uint32_t threshold_ = 0;
   Counters counters_{};
+  SpinHistory spin_history_;
 
   DAT_COUNT length_;
   std::uint32_t flags_;

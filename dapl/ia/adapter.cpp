@@ -6,7 +6,6 @@
 #include "dapl/ia/attributes.hpp"
 #include "dapl/memory/lmr.hpp"
 #include "dapl/progress/backoff.hpp"
-#include "dat/base/cancel_state.hpp"
 #include "dat/base/native.hpp"
 
 namespace dapl {
@@ -24,10 +23,11 @@ Adapter::Adapter(const Provider& provider, Lock& lock)
       lock_(lock),
       provider_(provider),
       name_(provider.info.ia_name),
-      progress_(lock, reactor_),
-      dispatcher_(lock, progress_),
+      poller_(lock, progress_thread_),
+      waiters_(poller_),
+      dispatcher_(poller_, waiters_),
       inventory_(provider.table, lock),
-      postponed_timer_(reactor_, [this] {
+      postponed_timer_(poller_.reactor(), [this] {
         while (!postponed_.empty()) settle_later(postponed_.front());
       }) {}
 
@@ -48,7 +48,7 @@ void Adapter::start(const AsyncEvdChoice& async) {
   set_ceiling(DAT_HANDLE_TYPE_SRQ, capabilities_.max_shared_queues);
 
   if (async.length > 0) async_evd_ = &create<Evd>(async.length, DAT_EVD_ASYNC_FLAG, nullptr);
-  progress_.start(*transport_, capabilities_.polls_per_turn);
+  poller_.start(*transport_, capabilities_.polls_per_turn);
   relay_.evd = async.shared;
   if (relay_.evd != DAT_EVD_OUT_OF_SCOPE) dispatcher_.enrol(relay_);
 }
@@ -56,8 +56,9 @@ void Adapter::start(const AsyncEvdChoice& async) {
 Adapter::~Adapter() {
   inventory_.retract_handles();
   dispatcher_.stop();
+  progress_thread_.stop();
   // Before the join, since an agent may itself be in a wait.
-  progress_.stop();
+  waiters_.stop();
   dispatcher_.join();
   // Every handle is stale and both threads are gone, so the list holds still while an agent runs.
   for (Object& cno : inventory_[DAT_HANDLE_TYPE_CNO].objects) {
@@ -115,15 +116,6 @@ void Adapter::settle_again_soon(Unsettled& item) noexcept {
   item.unlink();
   postponed_.push_back(item);
   if (!postponed_timer_.running()) postponed_timer_.start(std::chrono::milliseconds(1));
-}
-
-void Adapter::settle() noexcept {
-  const dat::CancelState no_cancel;
-  while (!unsettled_.empty()) {
-    Unsettled& item = unsettled_.front();
-    unsettled_.pop_front();
-    item.settle();
-  }
 }
 
 const Object* Adapter::leftover() noexcept {

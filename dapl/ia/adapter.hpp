@@ -11,7 +11,8 @@
 #include "dapl/ia/inventory.hpp"
 #include "dapl/ia/traffic.hpp"
 #include "dapl/memory/key_space.hpp"
-#include "dapl/progress/progress.hpp"
+#include "dapl/progress/progress_thread.hpp"
+#include "dapl/progress/waiters.hpp"
 #include "dapl/provider/plugin.hpp"
 
 namespace dapl {
@@ -24,15 +25,6 @@ struct Provider {
   DAT_PROVIDER_INFO info;
   std::string instance_data;
   TransportFactory factory;
-};
-
-/// Something with work to do once the provider has returned to the core.
-class Unsettled : public Link<Unsettled> {
- public:
-  virtual void settle() noexcept = 0;
-
- protected:
-  ~Unsettled() = default;
 };
 
 /// An open IA. Its lock guards it and all its objects.
@@ -60,7 +52,8 @@ class Adapter final : public Object, public TransportHost {
   const Capabilities& capabilities() const noexcept { return capabilities_; }
   DAT_IA_ADDRESS_PTR address() noexcept { return capabilities_.address.get(); }
   std::vector<DAT_NAMED_ATTR>& named_attributes() noexcept { return named_attributes_; }
-  Progress& progress() noexcept { return progress_; }
+  Poller& poller() noexcept { return poller_; }
+  Waiters& waiters() noexcept { return waiters_; }
   Dispatcher& dispatcher() noexcept { return dispatcher_; }
   Inventory& inventory() noexcept { return inventory_; }
   KeySpace& keys() noexcept { return keys_; }
@@ -90,14 +83,9 @@ class Adapter final : public Object, public TransportHost {
   DAT_EVD_HANDLE async_evd_handle() const noexcept;
   void raise(DAT_EVENT_NUMBER number, DAT_HANDLE subject, DAT_COUNT reason) noexcept;
 
-  void settle_later(Unsettled& item) noexcept {
-    item.unlink();
-    unsettled_.push_back(item);
-    lock_.settle_before_unlock(*this);
-  }
+  void settle_later(Unsettled& item) noexcept { lock_.settle_before_unlock(item); }
   /// For an item that could not be settled yet, and that no event will announce.
   void settle_again_soon(Unsettled& item) noexcept;
-  void settle() noexcept;
 
   /// What the consumer has yet to free before a graceful close; null if nothing.
   const Object* leftover() noexcept;
@@ -106,8 +94,9 @@ class Adapter final : public Object, public TransportHost {
   }
 
   const std::string& name() const noexcept override { return name_; }
-  Reactor& reactor() noexcept override { return reactor_; }
-  bool may_defer() noexcept override { return progress_.may_defer(); }
+  Reactor& reactor() noexcept override { return poller_.reactor(); }
+  bool may_defer() noexcept override { return poller_.may_defer(); }
+  void request_poll() noexcept override { poller_.request_poll(); }
   void device_failed(std::string_view cause) noexcept override;
   void shared_queue_failed(const SharedQueue& queue) noexcept override;
 
@@ -126,11 +115,11 @@ class Adapter final : public Object, public TransportHost {
   Lock& lock_;
   const Provider& provider_;
   std::string name_;
-  Reactor reactor_;
-  Progress progress_;
+  ProgressThread progress_thread_;
+  Poller poller_;
+  Waiters waiters_;
   Dispatcher dispatcher_;
   Inventory inventory_;
-  List<Unsettled> unsettled_;
   List<Unsettled> postponed_;
   Timer postponed_timer_;
   Tally tally_;

@@ -1,6 +1,7 @@
 #include "dapl/ia/inventory.hpp"
 
 #include <algorithm>
+#include <cerrno>
 
 #include "dapl/provider/error.hpp"
 
@@ -53,10 +54,13 @@ void Inventory::require_room(DAT_HANDLE_TYPE type, const char* adapter_name) con
 
 void Inventory::add(Object& object, DAT_HANDLE_TYPE type) {
   dat::HandleSlot* slot = dat::acquire_slot();
+  if (slot == nullptr && errno != ENOSPC) {
+    throw Error::from_errno(errno, row_of(type).resource, "cannot map room for more handles");
+  }
   if (slot == nullptr) {
     throw Error(dat::no_resources(row_of(type).resource),
                 "cannot create another %s: all %zu handles of this process are in use; free some",
-                name_of(type), dat::handle_arena.capacity);
+                name_of(type), dat::max_handles);
   }
   slot->object = &object;
   slot->type = type;

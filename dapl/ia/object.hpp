@@ -3,7 +3,6 @@
 
 #include <dat2/udat.h>
 
-#include <boost/intrusive/list.hpp>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -15,15 +14,6 @@
 namespace dapl {
 
 class Adapter;
-
-/// Membership of a list that ends by itself when the member is destroyed.
-template <class Tag>
-using Link =
-    boost::intrusive::list_base_hook<boost::intrusive::tag<Tag>,
-                                     boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
-template <class T, class Tag = T>
-using List = boost::intrusive::list<T, boost::intrusive::base_hook<Link<Tag>>,
-                                    boost::intrusive::constant_time_size<false>>;
 
 /// Made by Adapter::create and ended by Adapter::destroy. Each subclass has a `handle_type`.
 class Object : public Link<Object> {

@@ -1,8 +1,5 @@
 #include "dapl/memory/lmr.hpp"
 
-#include <cerrno>
-#include <cinttypes>
-#include <cstdio>
 #include <cstring>
 #include <limits>
 
@@ -68,29 +65,6 @@ bool Lmr::quiesce() noexcept {
 
 void Lmr::resume() noexcept {
   registration_ ? registration_->region().resume() : bindings_.resume();
-}
-
-bool is_shared_memory(const Range& range) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> maps(std::fopen("/proc/self/maps", "re"),
-                                                   std::fclose);
-  if (!maps) {
-    throw Error::from_errno(errno, DAT_RESOURCE_MEMORY_REGION,
-                            "cannot tell whether memory is shared: /proc/self/maps");
-  }
-  auto unchecked = reinterpret_cast<std::uintptr_t>(range.address);
-  const std::uintptr_t end = unchecked + range.length;
-  std::uintptr_t from = 0;
-  std::uintptr_t to = 0;
-  char sharing = 0;
-  // NOLINTNEXTLINE(cert-err34-c): the kernel writes these numbers.
-  while (std::fscanf(maps.get(), "%" SCNxPTR "-%" SCNxPTR " %*3c%c%*[^\n]", &from, &to, &sharing) ==
-         3) {
-    if (to <= unchecked) continue;
-    if (from > unchecked || sharing != 's') return false;
-    unchecked = to;
-    if (unchecked >= end) return true;
-  }
-  return false;
 }
 
 }  // namespace dapl

@@ -52,7 +52,4 @@ class Lmr final : public Object {
   Bindings bindings_;
 };
 
-/// Whether all of the range is mapped as memory that processes can share.
-bool is_shared_memory(const Range& range);
-
 }  // namespace dapl

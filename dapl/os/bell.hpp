@@ -6,15 +6,14 @@
 
 #include <cerrno>
 #include <cstdint>
-#include <utility>
 
 #include "dapl/provider/descriptor.hpp"
 #include "dapl/provider/error.hpp"
 
 namespace dapl {
 
-/// A descriptor that is readable from ring() until clear(). Both need the IA's lock, and so avoid
-/// the C library's wrappers, which are cancellation points.
+/// A descriptor that is readable from ring() until clear(). Any thread may call either, and neither
+/// is a cancellation point. Constructing one throws Error.
 class Bell {
  public:
   Bell() : event_(Descriptor::open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
@@ -24,20 +23,17 @@ class Bell {
   int descriptor() const noexcept { return event_.get(); }
 
   void ring() noexcept {
-    // Written even if rung already: a consumer may have read its CNO's descriptor itself.
     const std::uint64_t one = 1;
     syscall(SYS_write, event_.get(), &one, sizeof one);
-    rung_ = true;
   }
 
   void clear() noexcept {
     std::uint64_t count = 0;
-    if (std::exchange(rung_, false)) syscall(SYS_read, event_.get(), &count, sizeof count);
+    syscall(SYS_read, event_.get(), &count, sizeof count);
   }
 
  private:
   Descriptor event_;
-  bool rung_ = false;
 };
 
 }  // namespace dapl

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <poll.h>
 #include <pthread.h>
 
 #include <csignal>
@@ -22,11 +21,7 @@ class SignalsBlocked {
   SignalsBlocked& operator=(const SignalsBlocked&) = delete;
   ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
 
-  /// Runs the handlers of those held back so far; true if there were any. A cancellation point.
-  bool let_in() const {
-    constexpr timespec no_time{};
-    return ppoll(nullptr, 0, &no_time, &previous_) < 0;
-  }
+  const sigset_t& previous() const noexcept { return previous_; }
 
  private:
   sigset_t previous_{};

@@ -4,9 +4,9 @@
 #include <chrono>
 #include <cstdint>
 
-namespace dapl {
+#include "dapl/os/list.hpp"
 
-class Adapter;
+namespace dapl {
 
 /// Goes between two looks at a word that another core will write. Without it the processor runs
 /// many looks ahead, and is slower to act on the one that succeeds.
@@ -18,40 +18,45 @@ inline void relax() noexcept {
 #endif
 }
 
-/// The one lock of an IA.
+/// Something with work to do once the provider has returned to the core. Doing that work is called
+/// settling.
+class Unsettled : public Link<Unsettled> {
+ public:
+  virtual void settle() noexcept = 0;
+
+ protected:
+  ~Unsettled() = default;
+};
+
+/// The lock of a worker.
 ///
 /// Its memory is recycled but never freed, so a thread may take it through a handle that is being
 /// destroyed, and find that out afterwards. Unlocking is a plain store, at the price that a sleeper
 /// can miss its wake-up; sleepers therefore use a time-out.
 class alignas(64) Lock {
  public:
-  bool try_lock() noexcept { return held_.exchange(1, std::memory_order_acquire) == 0; }
+  Lock() noexcept;
+
+  /// May fail although the lock is free; try_lock_until() does not.
+  bool try_lock() noexcept { return fast_word_.exchange(1, std::memory_order_acquire) == 0; }
+  [[gnu::cold]] bool try_lock_until(std::chrono::steady_clock::time_point deadline) noexcept;
   void lock() noexcept {
     if (!try_lock()) [[unlikely]] {
-      lock_contended();
+      try_lock_until(std::chrono::steady_clock::time_point::max());
     }
   }
 
-  /// First does what the provider's reports left to do, so that no other thread sees it undone.
+  /// Settles first, so that no other thread sees what a provider's report has left undone.
   void unlock() noexcept {
-    if (unsettled_ != nullptr) [[unlikely]] {
-      settle();
+    if (needs_care()) [[unlikely]] {
+      return unlock_with_care();
     }
-    held_.store(0, std::memory_order_release);
-    if (has_sleeper_.load(std::memory_order_relaxed)) [[unlikely]] {
-      wake_sleeper();
-    }
+    fast_word_.store(0, std::memory_order_release);
   }
 
-  void settle_before_unlock(Adapter& adapter) noexcept { unsettled_ = &adapter; }
-  /// False if there was nothing to do.
-  bool settle_now() noexcept {
-    if (unsettled_ == nullptr) return false;
-    settle();
-    return true;
-  }
-
-  bool try_lock_until(std::chrono::steady_clock::time_point deadline) noexcept;
+  void settle_before_unlock(Unsettled& item) noexcept;
+  /// False if there was nothing to settle.
+  bool settle_now() noexcept { return needs_care() && settle(); }
 
   bool contended() const noexcept { return contenders_.load(std::memory_order_relaxed) != 0; }
 
@@ -62,15 +67,22 @@ class alignas(64) Lock {
   bool crowded() const noexcept { return crowded_.load(std::memory_order_relaxed); }
 
  private:
-  [[gnu::cold]] void lock_contended() noexcept;
-  [[gnu::cold]] void wake_sleeper() noexcept;
-  void settle() noexcept;
+  /// Reasons for an unlock to do more than its one store.
+  enum Care : std::uint32_t { has_unsettled = 1, has_sleeper = 2, is_checked = 4 };
 
-  std::atomic<std::uint32_t> held_ = 0;
+  bool needs_care() const noexcept { return care_.load(std::memory_order_relaxed) != 0; }
+  [[gnu::cold]] void unlock_with_care() noexcept;
+  bool settle() noexcept;
+
+  std::atomic<std::uint32_t> fast_word_ = 0;
+  std::atomic<std::uint32_t> care_ = 0;
   std::atomic<std::uint32_t> contenders_ = 0;
-  std::atomic<bool> has_sleeper_ = false;
   std::atomic<bool> crowded_ = false;
-  Adapter* unsettled_ = nullptr;
+  /// Nonzero while the lock is held. Under a checker this is `checked_word_`, and `fast_word_` is
+  /// never free, so that every lock and unlock takes the slow path, where the checker is told.
+  std::atomic<std::uint32_t>* word_ = &fast_word_;
+  std::atomic<std::uint32_t> checked_word_ = 0;
+  List<Unsettled> unsettled_;
 };
 
 /// Releases a held lock for a scope.

@@ -1,5 +1,6 @@
 #include "dapl/provider/descriptor.hpp"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -56,6 +57,14 @@ std::size_t ForkFence::noted_descriptors() const noexcept {
 // NOLINTEND(readability-convert-member-functions-to-static)
 
 Descriptor::Descriptor(ForkFence& fence, int number) noexcept : number_(number) {
+  // A consumer that has closed a standard stream may later open it again, over whatever is there.
+  if (number_ >= 0 && number_ <= STDERR_FILENO) {
+    number_ = fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    // A limit that leaves no higher number gives EINVAL.
+    const int failure = errno == EINVAL ? EMFILE : errno;
+    close(number);
+    errno = failure;
+  }
   if (number_ < 0 || fence.close_in_children(number_)) return;
   close(std::exchange(number_, -1));
   errno = ENOMEM;

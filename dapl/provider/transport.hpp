@@ -89,6 +89,9 @@ class TransportHost {
   /// whatever the consumer does.
   virtual bool may_defer() noexcept = 0;
 
+  /// While the transport is armed: has whoever sleeps on the reactor call poll().
+  virtual void request_poll() noexcept {}
+
   /// The device is gone for good. The core breaks every connection.
   virtual void device_failed(std::string_view cause) noexcept = 0;
   virtual void shared_queue_failed(const SharedQueue& queue) noexcept = 0;

@@ -1,14 +1,16 @@
-// Every handle of ours is the address of a slot in one reserved mapping, so any value at all can
+// Every handle of ours is the address of a slot in one of a few arrays, so any value at all can
 // be tested without touching memory that is not ours.
 #pragma once
 
 #include <dat2/dat_registry.h>
 #include <dat2/udat.h>
 
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "dat/base/export.hpp"
 
@@ -20,32 +22,35 @@ struct alignas(32) HandleSlot {
   std::atomic<const DAT_PROVIDER*> provider;
   /// What serialises the object's use; null while the slot is free. The rest is read under it.
   std::atomic<void*> guard;
+  /// In a free slot: the one that was released after it.
   void* object;
   std::uint32_t type;
-  std::uint32_t next_free;
 };
 
-struct HandleArena {
-  HandleSlot* slots;
-  std::size_t capacity;  // 0 if the mapping could not be made
-};
+inline constexpr std::size_t max_handles = std::size_t{1} << 22;
 
-/// Set when the library loads, and constant from then on.
-DAPPLE_EXPORT extern HandleArena handle_arena;
+/// Most programs never need more slots than these. Each further array doubles the total.
+DAPPLE_EXPORT extern std::array<HandleSlot, std::size_t{1} << 15> first_slots;
+
+/// Whether `handle` is the address of one of the slots.
+inline bool lies_in(std::span<const HandleSlot> slots, DAT_HANDLE handle) noexcept {
+  const std::uintptr_t offset =
+      reinterpret_cast<std::uintptr_t>(handle) - reinterpret_cast<std::uintptr_t>(slots.data());
+  // Rotating puts any misalignment in the top bits, so one comparison checks both.
+  return std::rotr(offset, std::countr_zero(sizeof(HandleSlot))) < slots.size();
+}
+
+[[gnu::cold]] DAPPLE_EXPORT bool lies_in_later_slots(DAT_HANDLE handle) noexcept;
 
 /// The slot that `handle` names, live or not; null if it is no handle of ours.
 inline HandleSlot* find_slot(DAT_HANDLE handle) noexcept {
-  const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(handle) -
-                                reinterpret_cast<std::uintptr_t>(handle_arena.slots);
-  // Rotating puts any misalignment in the top bits, so one comparison checks both.
-  const std::uintptr_t index = std::rotr(offset, std::countr_zero(sizeof(HandleSlot)));
-  if (index >= handle_arena.capacity) return nullptr;
+  if (!lies_in(first_slots, handle) && !lies_in_later_slots(handle)) return nullptr;
   if (handle == nullptr) __builtin_unreachable();
   return static_cast<HandleSlot*>(handle);
 }
 
-/// A free slot, or null if there is none. A released slot is not handed out again until
-/// `handle_quarantine` others have been released after it.
+/// A free slot, or null with errno set if there is none. A released slot is not handed out again
+/// until `handle_quarantine` others have been released after it.
 DAPPLE_EXPORT HandleSlot* acquire_slot() noexcept;
 DAPPLE_EXPORT void release_slot(HandleSlot& slot) noexcept;
 

@@ -46,7 +46,8 @@ void Connection::connect(const ConnectSpec& spec) {
 }
 
 void Connection::dial() {
-  int failure = socket_.connect(qualifier_);
+  int failure = socket_.connect(listener_name(qualifier_));
+  if (failure == ECONNREFUSED) failure = socket_.connect(common_name(qualifier_));
   if (failure == EAGAIN) return timer_.start(redial_delay);  // the kernel's backlog is full
   if (failure == ECONNREFUSED) {
     return abandon(Outcome::refused, "no shm adapter of this host listens on that qualifier");

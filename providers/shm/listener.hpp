@@ -1,10 +1,9 @@
 #pragma once
 
-#include <list>
 #include <optional>
 
-#include "dapl/provider/transport.hpp"
 #include "providers/shm/socket.hpp"
+#include "providers/soft/acceptor.hpp"
 
 namespace dapl::shm {
 
@@ -28,33 +27,23 @@ class Listener final : public dapl::Listener {
   Qualifier qualifier() const noexcept override { return qualifier_; }
 
  private:
-  /// Has connected, but not yet sent its request.
-  struct Caller {
-    Caller(Listener& listener, Socket accepted, pid_t process);
+  class RequestReader;
+  struct Port {
+    Port(Listener& listener, Socket listening);
 
     Socket socket;
-    pid_t peer;
-    Watch watch;
-    Timer timer;
+    soft::Acceptor acceptor;
   };
 
-  void bind_any();
-  void accept_callers();
-  void pause(int failure) noexcept;
-  /// False if the caller is still silent. Otherwise it has been dismissed.
-  bool hear(Caller& caller);
-  void hear_last(Caller& caller, const char* cause);
-  void dismiss(const Caller& caller) noexcept;
-  void note_refusal(const char* cause) const noexcept;
+  Socket listen_on_any();
+  std::unique_ptr<soft::Acceptor::Pending> accept(const Socket& listening);
+  void log_drop(const char* cause) const noexcept;
 
   TransportHost& adapter_;
   ListenerHost& host_;
   Qualifier qualifier_ = 0;
-  Socket socket_;
-  Watch watch_;
-  Timer resume_;
-  bool starved_ = false;
-  std::list<Caller> callers_;  // oldest first
+  /// Under listener_name() and common_name().
+  std::optional<Port> own_, common_;
 };
 
 }  // namespace dapl::shm

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +15,13 @@ namespace dapl::shm {
 void Unmap::operator()(Shared* shared) const noexcept { munmap(shared, sizeof(Shared)); }
 
 Descriptor create_shared_file() {
+  // Past this limit the kernel not only refuses the size, but sends a signal that kills.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(Shared)) {
+    throw Error(dat::no_resources(DAT_RESOURCE_MEMORY),
+                "a connection's shared memory is a file of %zu KiB, and this process may make none "
+                "over %ju KiB (RLIMIT_FSIZE); raise \"ulimit -f\"",
+                sizeof(Shared) / 1024, std::uintmax_t{limit.rlim_cur} / 1024);
+  }
   Descriptor file =
       Descriptor::open([] { return memfd_create("dapl-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING); });
   if (!file || ftruncate(file.get(), sizeof(Shared)) != 0 ||

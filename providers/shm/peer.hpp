@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "dapl/os/checkers.hpp"
 #include "providers/shm/layout.hpp"
 #include "providers/shm/socket.hpp"
 
@@ -50,7 +51,7 @@ class Peer {
   }
 
   bool takes_loans() const noexcept { return pid_ != 0 && !set(theirs_.notices.refuses_loans); }
-  bool pushes() const noexcept { return pid_ != 0 && !set(theirs_.notices.refuses_pushes); }
+  bool pushes() const noexcept { return may_be_written_ && !set(theirs_.notices.refuses_pushes); }
   bool lets_us_pull() const noexcept { return !set(ours_.notices.refuses_loans); }
 
   Copied pull(std::span<std::byte> to, std::uint64_t from) noexcept;
@@ -74,6 +75,8 @@ class Peer {
 
   const Socket& socket_;
   pid_t pid_;
+  /// Memcheck would take bytes that the peer wrote here for uninitialised.
+  bool may_be_written_ = pid_ != 0 && !checkers::memcheck();
   EndControl& ours_;
   EndControl& theirs_;
 };

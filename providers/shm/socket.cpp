@@ -9,7 +9,9 @@
 #include <cerrno>
 #include <climits>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
+#include <memory>
 
 #include "dapl/provider/error.hpp"
 
@@ -17,8 +19,7 @@ namespace dapl::shm {
 namespace {
 
 struct UnixAddress {
-  explicit UnixAddress(Qualifier qualifier) {
-    const std::string name = rendezvous_name(qualifier);
+  explicit UnixAddress(std::string_view name) noexcept {
     name.copy(&address.sun_path[1], name.size());
     size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
   }
@@ -40,9 +41,28 @@ struct OneFile {
 
 int errno_of(long result) noexcept { return result < 0 ? errno : 0; }
 
+/// The effective user as the parent user namespace numbers it, so that a process in a rootless
+/// container and one outside it agree.
+uid_t outer_user() noexcept {
+  const uid_t user = geteuid();
+  const std::unique_ptr<FILE, int (*)(FILE*)> map(std::fopen("/proc/self/uid_map", "rce"), fclose);
+  uid_t inner = 0;
+  uid_t outer = 0;
+  uid_t count = 0;
+  // NOLINTNEXTLINE(cert-err34-c): the kernel writes these numbers.
+  while (map && std::fscanf(map.get(), "%u %u %u", &inner, &outer, &count) == 3) {
+    if (user - inner < count) return outer + (user - inner);
+  }
+  return user;
+}
+
 }  // namespace
 
-std::string rendezvous_name(Qualifier qualifier) { return "dapl-shm/" + std::to_string(qualifier); }
+std::string common_name(Qualifier qualifier) { return "dapl-shm/" + std::to_string(qualifier); }
+
+std::string listener_name(Qualifier qualifier) {
+  return common_name(qualifier) + "/" + std::to_string(outer_user());
+}
 
 Socket Socket::open(DAT_RETURN_SUBTYPE resource) {
   Descriptor descriptor = Descriptor::open(
@@ -51,14 +71,14 @@ Socket Socket::open(DAT_RETURN_SUBTYPE resource) {
   return Socket(std::move(descriptor));
 }
 
-int Socket::listen(Qualifier qualifier) const {
-  const UnixAddress address(qualifier);
+int Socket::listen(std::string_view name) const noexcept {
+  const UnixAddress address(name);
   if (bind(get(), address.get(), address.size) != 0) return errno;
   return errno_of(::listen(get(), INT_MAX));
 }
 
-int Socket::connect(Qualifier qualifier) const {
-  const UnixAddress address(qualifier);
+int Socket::connect(std::string_view name) const noexcept {
+  const UnixAddress address(name);
   return errno_of(syscall(SYS_connect, get(), address.get(), address.size));
 }
 

@@ -7,14 +7,20 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "dapl/provider/descriptor.hpp"
 #include "providers/shm/handshake.hpp"
 
 namespace dapl::shm {
 
-/// The abstract Unix address of a qualifier, without its leading zero byte.
-std::string rendezvous_name(Qualifier qualifier);
+// The names of listening sockets, in the abstract Unix namespace.
+
+/// Where this user's listener for a qualifier is.
+std::string listener_name(Qualifier qualifier);
+/// A name that is the same for every user and every protocol version. A listener holds it too if it
+/// is free, and a connect that finds no listener tries it, to learn why it cannot have that one.
+std::string common_name(Qualifier qualifier);
 
 class Socket {
  public:
@@ -30,8 +36,8 @@ class Socket {
   static Socket open(DAT_RETURN_SUBTYPE resource);
 
   // These return 0 or an errno.
-  int listen(Qualifier qualifier) const;
-  int connect(Qualifier qualifier) const;
+  int listen(std::string_view name) const noexcept;
+  int connect(std::string_view name) const noexcept;
   int send(const Greeting& greeting, int file = -1) const noexcept;
 
   /// Empty, with errno set, if there is none to be had.

@@ -47,6 +47,7 @@ Capabilities Transport::capabilities() const {
 }
 
 std::unique_ptr<dapl::Region> Transport::create_region(const RegionSpec& spec) {
+  soft::require_accessible(spec);
   return std::make_unique<Region>(*this, spec, 0);
 }
 

@@ -1,43 +1,25 @@
 #include "providers/soft/keys.hpp"
 
-#include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include <cerrno>
 
+#include "dapl/os/memory_map.hpp"
 #include "dapl/provider/error.hpp"
 
 namespace dapl::soft {
-namespace {
 
-/// A card refuses memory that it cannot pin. Nothing is pinned here, but the same mistake should
-/// get the same answer rather than a crash at the first transfer.
-void require_usable(const RegionSpec& spec) {
+void require_accessible(const RegionSpec& spec) {
   if (spec.zone == nullptr || spec.length == 0) return;
-  const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
-  const std::uintptr_t lead = reinterpret_cast<std::uintptr_t>(spec.address) % page;
-  std::byte* const first_page = spec.address - lead;
-  const char* fault = nullptr;
-  if (msync(first_page, lead + spec.length, MS_ASYNC) != 0 && errno == ENOMEM) {
-    fault = "is not all mapped";
-  }
-#ifdef MADV_POPULATE_WRITE
-  // EINVAL also means a kernel without this advice, which the empty call tells apart.
-  const bool writes =
+  const bool writing =
       spec.rights.local_write || spec.rights.remote_write || spec.rights.remote_atomic;
-  if (fault == nullptr && writes && madvise(first_page, page, MADV_POPULATE_WRITE) != 0 &&
-      errno == EINVAL && madvise(first_page, 0, MADV_POPULATE_WRITE) == 0) {
-    fault = "is not writable";
+  if (const char* fault = access_fault({spec.address, spec.length}, writing)) {
+    throw Error(
+        dat::invalid_parameter(DAT_INVALID_ARG3), "cannot register %llu bytes at %p: the memory %s",
+        static_cast<unsigned long long>(spec.length), static_cast<void*>(spec.address), fault);
   }
-#endif
-  if (fault == nullptr) return;
-  throw Error(
-      dat::invalid_parameter(DAT_INVALID_ARG3), "cannot register %llu bytes at %p: the memory %s",
-      static_cast<unsigned long long>(spec.length), static_cast<void*>(spec.address), fault);
 }
-
-}  // namespace
 
 const char* describe(Denial denial) noexcept {
   switch (denial) {
@@ -53,7 +35,6 @@ const char* describe(Denial denial) noexcept {
 
 Region::Region(Keys& keys, const RegionSpec& spec, std::uint64_t only_for)
     : keys_(keys), spec_(spec), only_for_(only_for) {
-  require_usable(spec);
   const Key key = keys.unused_random_key();
   keys.table_.insert(key, *this);
   set_keys(key, key);

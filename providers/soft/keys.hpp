@@ -27,6 +27,10 @@ struct Requester {
   std::uint64_t connection;
 };
 
+/// A card refuses memory that it cannot pin. Nothing is pinned here, but the same mistake should
+/// get the same answer rather than a crash at the first transfer. Throws Error.
+void require_accessible(const RegionSpec& spec);
+
 class Keys;
 
 /// A region or a window. Its one key is both local and remote.

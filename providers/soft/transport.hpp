@@ -42,6 +42,7 @@ class Transport : public dapl::Transport {
   Keys& keys() noexcept { return keys_; }
 
   std::unique_ptr<dapl::Region> create_region(const RegionSpec& spec) override {
+    require_accessible(spec);
     return std::make_unique<Region>(keys_, spec);
   }
 

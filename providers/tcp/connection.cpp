@@ -80,7 +80,10 @@ void Connection::write_output() noexcept {
   bool more = false;
   for (int turn = 0; !more && outbound_.pending() && outbound_.fill(batch); ++turn) {
     soft::before_sending();
+    // A card does not mind that a message has uninitialised bytes in it.
+    if (transport_.settings().memcheck) checkers::mute_memcheck(true);
     const Transfer written = socket_.write(batch.vectors());
+    if (transport_.settings().memcheck) checkers::mute_memcheck(false);
     if (written.error != 0 && !written.would_block()) [[unlikely]] {
       socket_error_ = written.error;
       // The socket itself is sound, so it would never report an end.

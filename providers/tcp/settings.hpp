@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "dapl/os/checkers.hpp"
 #include "providers/tcp/wire.hpp"
 
 namespace dapl::tcp {
@@ -15,6 +16,7 @@ struct Settings {
   std::uint32_t frame_payload = max_payload;
   std::chrono::milliseconds handshake_timeout{10'000};
   std::chrono::seconds peer_timeout{15};
+  bool memcheck = checkers::memcheck();
 
   /// Throws an Error that names the variable with a bad value.
   static Settings from_environment();

@@ -215,10 +215,7 @@ TEST_F(Cnos, ASignalInterruptsAWait) {
   DAT_EVD_HANDLE hint = DAT_HANDLE_NULL;
   Background waiter(long_wait(hint));
   waiter.await_sleep();
-  eventually([&] {
-    waiter.interrupt();
-    return waiter.done();
-  });
+  waiter.interrupt();
   expect_type(waiter.result(), DAT_INTERRUPTED_CALL);
 }
 

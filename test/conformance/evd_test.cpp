@@ -226,11 +226,7 @@ TEST_F(Evds, ASignalInterruptsAWait) {
   Waiter second(side.endpoint().recv_evd);
   for (Waiter* waiter : {&second, &first}) {
     waiter->call.await_sleep();
-    // A signal that comes just before a sleep is lost on it, as with poll.
-    eventually([waiter] {
-      waiter->call.interrupt();
-      return waiter->call.done();
-    });
+    waiter->call.interrupt();
     expect_type(waiter->call.result(), DAT_INTERRUPTED_CALL);
   }
   EXPECT_EQ(first.more, 1);

@@ -1,9 +1,12 @@
 // Local memory regions, and the promise that a peer reaches only what it holds a live key for.
+#include <unistd.h>
+
 #include <array>
 #include <string_view>
 
 #include "test/conformance/fixture.hpp"
 #include "test/conformance/mapping.hpp"
+#include "test/support/descriptor.hpp"
 
 namespace conformance {
 namespace {
@@ -174,6 +177,34 @@ TEST_F(Lmrs, AddressedFromZeroWithinAPageWorkOrAreRefused) {
       {.description = {made.bytes.data()}, .length = made.size(), .addressing = DAT_VA_TYPE_ZB});
   if (code != DAT_SUCCESS) return expect_code(code, unsupported());
   expect_written_through({100, 50, made.rmr_context}, made.bytes.subspan(100, 50));
+}
+
+TEST_F(Lmrs, AreRefusedUnlessEveryPageAllowsWhatIsAsked) {
+  constexpr unsigned read_rights = DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_REMOTE_READ_FLAG;
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  for (const std::size_t size : {4 * page, 4 * mib}) {
+    const Mapping memory(size, MAP_PRIVATE);
+    std::uint8_t* const inner_page = &memory.bytes()[size / 2];
+    const auto registers = [&](unsigned rights) {
+      const Region region{.description = {memory.bytes().data()}, .length = size, .rights = rights};
+      return create(region) == DAT_SUCCESS && dat_lmr_free(made.lmr) == DAT_SUCCESS;
+    };
+    must_syscall(mprotect(inner_page, page, PROT_READ), "mprotect");
+    EXPECT_FALSE(registers(Adapter::all_rights)) << size;
+    EXPECT_FALSE(registers(local_rights)) << size;
+    EXPECT_TRUE(registers(read_rights)) << size;
+    must_syscall(mprotect(inner_page, page, PROT_NONE), "mprotect");
+    EXPECT_FALSE(registers(read_rights)) << size;
+
+    const Descriptor file(memfd_create("short", MFD_CLOEXEC));
+    must_syscall(ftruncate(file.get(), static_cast<off_t>(page)), "ftruncate");
+    ASSERT_EQ(mmap(inner_page - page, 2 * page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                   file.get(), 0),
+              inner_page - page);
+    EXPECT_FALSE(registers(read_rights)) << "past the end of a file, in " << size;
+    must_syscall(ftruncate(file.get(), static_cast<off_t>(2 * page)), "ftruncate");
+    EXPECT_TRUE(registers(Adapter::all_rights)) << size;
+  }
 }
 
 TEST_F(Lmrs, SyncCallsCheckTheirSegments) {

@@ -10,6 +10,7 @@ conformance = executable(
   'handle_test.cpp',
   'evd_test.cpp',
   'cno_test.cpp',
+  'signal_test.cpp',
   'endpoint_test.cpp',
   'connection_test.cpp',
   'service_point_test.cpp',

@@ -140,8 +140,17 @@ TEST_F(LateReceives, HoldUpTheSenderInsteadOfFillingMemory) {
   constexpr std::uint64_t count = 100;
   const Buffer from = client_side.buffer(mib);
   for (std::uint64_t id = 0; id < count; ++id) client.send(from, id);
+  // Each message the other way has both ends polled, so on any machine the sends get their chance.
+  const Buffer note = server_side.buffer(8);
+  const Buffer into = client_side.buffer(8);
+  for (std::uint64_t round = 0; round < 4 * count; ++round) {
+    client.recv(into);
+    server.send(note);
+    next_success(client.recv_evd);
+    next_success(server.request_evd);
+  }
   std::uint64_t accepted = 0;
-  while (event_within(client.request_evd, glance)) ++accepted;
+  while (event_within(client.request_evd, {})) ++accepted;
   EXPECT_LT(accepted, count / 2);
   expect_state(client, DAT_EP_STATE_CONNECTED);
 }

@@ -92,12 +92,11 @@ TEST_F(Reports, ASignalEndsAWaitThatOtherTrafficKeepsAwake) {
   scripted::set_busy(true);
   Background waiter(
       [&] { return dat_evd_wait(listener.evd, timeout_of(patience()), 1, &event, &more); });
-  eventually([&] {
-    waiter.interrupt();
-    return waiter.done();
-  });
-  scripted::set_busy(false);
+  // A wait that has outlasted its first spin blocks signals, and lets them in from time to time.
+  eventually([&] { return waiter.blocks(SIGUSR1); });
+  waiter.interrupt();
   EXPECT_EQ(DAT_GET_TYPE(waiter.result()), DAT_INTERRUPTED_CALL);
+  scripted::set_busy(false);
 }
 
 TEST_F(Reports, EveryEndingInEveryStateGivesOneEventAndFlushes) {

@@ -104,8 +104,8 @@ TEST(Strerror, AnUnknownCodeStillGivesStrings) {
 TEST(Dispatch, RefusesAnyValueThatIsNoHandleWithoutFollowingIt) {
   support::Adapter adapter("tcp");
   auto* const real = static_cast<char*>(adapter.pz());
-  void* const never_used = dat::handle_arena.slots + dat::handle_arena.capacity - 1;
-  void* const past_the_end = dat::handle_arena.slots + dat::handle_arena.capacity;
+  void* const never_used = &dat::first_slots.back();
+  void* const past_the_end = &dat::first_slots.back() + 1;
   for (void* garbage :
        {DAT_UL_TO_IA_HANDLE(1), DAT_UL_TO_IA_HANDLE(0xdead0000), DAT_UL_TO_IA_HANDLE(-8),
         static_cast<void*>(&adapter), static_cast<void*>(real + 8), never_used, past_the_end}) {

@@ -256,6 +256,43 @@ TEST_P(Threads, CancelledWaiterLeavesTheAdapterUsable) {
   EXPECT_EQ(pair.server_side.close(), DAT_SUCCESS);
 }
 
+TEST_P(Threads, AsynchronousCancellationOfALoopOfWaitsLeavesTheAdapterUsable) {
+  if (thread_sanitizer || address_sanitizer) GTEST_SKIP() << "instrumented code cannot be unwound";
+  constexpr Rounds rounds{.quick = 200, .quick_guest = 20, .full = 5000, .full_guest = 200};
+  ConnectedPair pair(name());
+  const Buffer from = pair.client_side.buffer(64);
+  const Buffer into = pair.server_side.buffer(64);
+  struct Loop {
+    DAT_EVD_HANDLE evd;
+    DAT_TIMEOUT timeout;
+  };
+  const auto wait_in_a_loop = [](void* argument) -> void* {
+    const Loop loop = *static_cast<Loop*>(argument);
+    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);
+    DAT_EVENT event;
+    DAT_COUNT more = 0;
+    for (;;) dat_evd_wait(loop.evd, loop.timeout, 1, &event, &more);
+  };
+  for (unsigned round = 0; round < rounds.count(); ++round) {
+    // Short time-outs keep the thread going in and out of the call, where any instruction is hit.
+    constexpr std::array<DAT_TIMEOUT, 3> timeouts{0, 10, DAT_TIMEOUT_INFINITE};
+    Loop loop{pair.server.connect_evd, timeouts[round % timeouts.size()]};
+    pthread_t thread{};
+    ASSERT_EQ(pthread_create(&thread, nullptr, wait_in_a_loop, &loop), 0);
+    for (unsigned sent = 0; sent <= round % 20; ++sent) {
+      pair.server.recv(into);
+      pair.client.send(from);
+      next_success(pair.server.recv_evd);
+      next_success(pair.client.request_evd);
+    }
+    void* result = nullptr;
+    ASSERT_EQ(pthread_cancel(thread), 0);
+    ASSERT_EQ(pthread_join(thread, &result), 0);
+    ASSERT_EQ(result, PTHREAD_CANCELED);
+  }
+  EXPECT_EQ(pair.server_side.close(), DAT_SUCCESS);
+}
+
 TEST_P(Threads, PendingCancellationWaitsUntilACallIsOver) {
   // Unwinding from a system call made under the adapter's lock would leave it half changed.
   struct Job {

@@ -20,7 +20,7 @@ bool is_closed_by_peer(const Socket& socket) {
 
 Socket dial(Qualifier qualifier) {
   Socket socket = Socket::open(DAT_RESOURCE_TEP);
-  if (socket.connect(qualifier) != 0) throw support::Failure("cannot reach the listener");
+  if (socket.connect(listener_name(qualifier)) != 0) throw support::Failure("cannot reach the listener");
   return socket;
 }
 

@@ -61,7 +61,7 @@ class AgainstMock : public testing::Test {
   Socket take_request() {
     const Qualifier mocks = qualifier() + (Qualifier{1} << 40);
     const Socket listening = Socket::open(DAT_RESOURCE_DEVICE);
-    EXPECT_EQ(listening.listen(mocks), 0);
+    EXPECT_EQ(listening.listen(common_name(mocks)), 0);
     support::start_connect(endpoint, adapter.address(mocks));
     Socket socket = listening.accept();
     Packet request;
@@ -92,7 +92,8 @@ TEST_F(AgainstMock, GarbageForARequestIsDropped) {
 }
 
 TEST_F(AgainstMock, ARequesterOfAnotherVersionLearnsOurs) {
-  const Socket socket = dial(qualifier());
+  const Socket socket = Socket::open(DAT_RESOURCE_TEP);
+  ASSERT_EQ(socket.connect(common_name(qualifier())), 0);
   send_as_next_version(socket, Greeting::Step::request);
   Packet answer;
   ASSERT_EQ(await_packet(socket, answer), Socket::Received::packet);
@@ -104,6 +105,7 @@ TEST_F(AgainstMock, AListenerOfAnotherVersionIsNoPeersRejection) {
   const Socket socket = take_request();
   send_as_next_version(socket, Greeting::Step::reject);
   next_event(endpoint.connect_evd, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+  EXPECT_NE(std::strstr(support::last_failure(), "another version"), nullptr);
 }
 
 TEST_F(AgainstMock, MemoryThatCouldShrinkIsRefused) {
@@ -115,10 +117,11 @@ TEST_F(AgainstMock, MemoryThatCouldShrinkIsRefused) {
 }
 
 TEST_F(AgainstMock, SilentCallersAreBoundedAndStarveNobody) {
-  std::vector<Socket> silent(200);
+  constexpr std::size_t most_pending = 512;
+  std::vector<Socket> silent(most_pending + 50);
   for (Socket& socket : silent) socket = dial(qualifier());
   expect_service();
-  for (std::size_t oldest = 0; oldest < silent.size() - 128; ++oldest) {
+  for (std::size_t oldest = 0; oldest < silent.size() - most_pending; ++oldest) {
     ASSERT_TRUE(silent[oldest].peer_closed()) << oldest;
   }
 }

@@ -206,6 +206,25 @@ TEST(AnotherUser, IsRefusedBothWays) {
   must_be_empty(listener.evd);
 }
 
+TEST(AnotherUser, DoesNotTakeThisUsersQualifier) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can be another user";
+  Child child([](const Channel& channel) {
+    as_another_user([&](Adapter& adapter) {
+      channel.send(adapter.listen().address);
+      channel.await();
+    });
+  });
+  Adapter adapter("shm");
+  Listener listener{.evd = adapter.evd(DAT_EVD_CR_FLAG), .address = child.channel().receive<Address>()};
+  ASSERT_EQ(dat_psp_create(adapter.ia(), listener.address.qualifier, listener.evd,
+                           DAT_PSP_CONSUMER_FLAG, &listener.psp),
+            DAT_SUCCESS);
+  start_connect(adapter.endpoint(), listener.address);
+  accept(adapter.endpoint(), listener);
+  child.channel().notify();
+  child.join();
+}
+
 TEST(AnotherHost, IsAnErrorThatNamesIt) {
   Adapter adapter("shm");
   Address elsewhere = adapter.address(5000);

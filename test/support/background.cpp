@@ -47,7 +47,13 @@ void Background::interrupt() {
   struct sigaction action {};
   action.sa_handler = [](int) {};
   must_syscall(sigaction(SIGUSR1, &action, nullptr), "sigaction");
-  pthread_kill(thread_.native_handle(), SIGUSR1);
+  signal(SIGUSR1);
+}
+
+void Background::signal(int number) { pthread_kill(thread_.native_handle(), number); }
+
+bool Background::blocks(int signal) const {
+  return id_ != 0 && (thread_status(id_).blocked_signals >> (signal - 1) & 1U) != 0;
 }
 
 }  // namespace support

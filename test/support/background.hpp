@@ -28,6 +28,8 @@ class Background {
   DAT_RETURN result(Where where = {});
   /// Sends the thread a signal whose handler does nothing and asks for no restart.
   void interrupt();
+  void signal(int number);
+  [[nodiscard]] bool blocks(int signal) const;
 
  private:
   std::atomic<pid_t> id_ = 0;

@@ -25,6 +25,7 @@ ThreadStatus thread_status(pid_t id) {
   ThreadStatus status;
   for (std::string line; std::getline(file, line);) {
     if (line.starts_with("State:\tS")) status.asleep = true;
+    if (line.starts_with("SigBlk:")) status.blocked_signals = std::stoull(line.substr(7), {}, 16);
     if (line.find("voluntary_ctxt_switches:") != std::string::npos) {
       status.context_switches += std::stoull(line.substr(line.find(':') + 1));
     }

@@ -11,6 +11,8 @@ namespace support {
 struct ThreadStatus {
   bool asleep = false;
   std::uint64_t context_switches = 0;
+  /// Signal n is bit n - 1.
+  std::uint64_t blocked_signals = 0;
 };
 
 std::vector<pid_t> thread_ids();

@@ -1,0 +1,62 @@
+#include "dapl/progress/progress_thread.hpp"
+
+#include <array>
+
+#include "dapl/progress/poller.hpp"
+
+namespace dapl {
+namespace {
+
+void add_to_epoll_set(const Descriptor& set, int descriptor, epoll_event event) {
+  if (epoll_ctl(set.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
+    throw Error::from_errno(errno, DAT_RESOURCE_MEMORY, "cannot watch a descriptor");
+  }
+}
+
+}  // namespace
+
+ProgressThread::ProgressThread()
+    : reactors_(Descriptor::open([] { return epoll_create1(EPOLL_CLOEXEC); })) {
+  if (!reactors_) throw Error::from_errno(errno, DAT_RESOURCE_DEVICE, "cannot create an epoll set");
+  add_to_epoll_set(reactors_, bell_.descriptor(), {.events = EPOLLIN});
+  thread_ = Thread("dapl-progress", Thread::Runs::library_code, [this] { run(); });
+}
+
+void ProgressThread::add(Poller& poller) {
+  add_to_epoll_set(reactors_, poller.reactor().descriptor(), {.data = {.ptr = &poller}});
+  poller_ = &poller;
+}
+
+void ProgressThread::watch(Poller& poller, bool watched) noexcept {
+  epoll_event event{.events = watched ? EPOLLIN : 0U, .data = {.ptr = &poller}};
+  epoll_ctl(reactors_.get(), EPOLL_CTL_MOD, poller.reactor().descriptor(), &event);
+}
+
+void ProgressThread::stop() noexcept {
+  stopping_ = true;
+  bell_.ring();
+  thread_.join();
+}
+
+void ProgressThread::run() noexcept {
+  constexpr int review_milliseconds = review_interval / std::chrono::milliseconds(1);
+  Deadline next_review = never;
+  while (!stopping_) {
+    std::array<epoll_event, 16> events{};
+    const int count = epoll_wait(reactors_.get(), events.data(), events.size(),
+                                 next_review == never ? -1 : review_milliseconds);
+    for (int index = 0; index < count; ++index) {
+      auto* const poller = static_cast<Poller*>(events[index].data.ptr);
+      poller != nullptr ? poller->serve_unattended() : bell_.clear();
+    }
+    if (next_review != never && Clock::now() >= next_review) {
+      // Cleared first, so that a lease which is taken meanwhile is either seen or sets it again.
+      reviewing_ = false;
+      if (poller_.load()->review_lease()) reviewing_ = true;
+      next_review = never;
+    }
+    if (next_review == never && reviewing_) next_review = Clock::now() + review_interval;
+  }
+}
+
+}  // namespace dapl
