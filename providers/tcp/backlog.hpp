@@ -22,7 +22,7 @@ class Backlog {
   /// False if memory has run out.
   [[nodiscard]] bool push(Bytes frame) noexcept try {
     if (blocks_.empty() || blocks_.back()->bytes().size() + frame.size() > Buffer::capacity) {
-      BufferPool::Loan block = buffers_.borrow();
+      BufferPool::Pointer block = buffers_.acquire();
       if (!block) return false;
       blocks_.push_back(std::move(block));
     }
@@ -49,7 +49,7 @@ class Backlog {
  private:
   BufferPool& buffers_;
   /// None is empty, and no frame spans two.
-  std::list<BufferPool::Loan> blocks_;
+  std::list<BufferPool::Pointer> blocks_;
   std::size_t size_ = 0;
 };
 

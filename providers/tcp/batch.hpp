@@ -15,19 +15,21 @@
 
 namespace dapl::tcp {
 
-/// How far a stream's output has got, always between two frames.
+/// How far a stream's output has got, always between two frames. Framing advances a copy, which
+/// takes effect only as far as the socket has accepted the frames.
 struct Position {
+  // The next request and response to frame, and how much of each has been framed already.
   Sequence request = 0;
   std::uint32_t request_offset = 0;
   std::uint32_t response = 0;
   std::uint32_t response_offset = 0;
-  // The next number on each untagged queue.
+  // The next message sequence number on each untagged queue.
   std::uint32_t send_number = 1, request_number = 1, atomic_number = 1;
   /// Counts the empty reads that were sent to confirm writes.
   std::uint32_t confirmations = 0;
   /// The size of all request frames so far, which the peer's window limits.
   std::uint64_t request_bytes = 0;
-  /// Roughly how much has been written that no read follows yet; 0 only if no write has.
+  /// Roughly the size of the RDMA writes that no read has followed yet; 0 only if there are none.
   std::uint32_t unconfirmed_bytes = 0;
   /// A write's data has gone, and its immediate data has not.
   bool immediate_next = false;
@@ -74,15 +76,15 @@ class Batch {
     const std::size_t lead = header_size(header.opcode);
     const std::size_t size = lead + header.payload + trailer_size(header.payload);
     std::byte* const frame = stage(size);
-    // Clears the padding and the CRC field, and perhaps bytes that are about to be written.
+    // One store clears the padding and the CRC field. Whatever else it covers is written below.
     std::memset(frame + size - 8, 0, 8);
     encode(header, frame);
     fill(frame + lead);
-    if (crc_) seal({frame, size});
+    if (crc_) set_crc({frame, size});
   }
 
-  /// Bytes that stay where they are.
-  void refer(Bytes bytes) noexcept {
+  /// Adds bytes without copying them, so they must stay valid until the batch has been written.
+  void add_reference(Bytes bytes) noexcept {
     vectors_[vector_count_++] = {const_cast<std::byte*>(bytes.data()), bytes.size()};
     size_ += bytes.size();
     last_vector_staged_ = false;
@@ -108,7 +110,7 @@ class Batch {
   }
 
  private:
-  /// Up to here a copy costs less than two more vectors.
+  /// Up to this size, copying a payload costs less than the two more iovecs that would avoid it.
   static constexpr std::size_t copy_limit = 2048;
   static constexpr std::size_t max_size = std::size_t{1} << 20;
   /// Smaller, since whatever the socket does not take has to be summed again.
@@ -116,12 +118,12 @@ class Batch {
 
   void add_in_place(const Header& header, soft::Cursor payload) noexcept {
     Crc crc;
-    const std::size_t lead_size = header_size(header.opcode);
-    std::byte* const lead = stage(lead_size);
+    const std::size_t header_bytes = header_size(header.opcode);
+    std::byte* const lead = stage(header_bytes);
     encode(header, lead);
-    if (crc_) crc.add({lead, lead_size});
+    if (crc_) crc.add({lead, header_bytes});
     payload.walk(header.payload, [&](std::byte* data, std::size_t size) {
-      refer({data, size});
+      add_reference({data, size});
       if (crc_) crc.add({data, size});
     });
     const std::size_t padding = trailer_size(header.payload) - crc_size;

@@ -13,7 +13,7 @@
 
 namespace dapl::tcp {
 
-/// A queue of bytes with room for any frame, and some more.
+/// A queue of bytes, with room for the largest frame and a Terminate after it.
 class Buffer {
  public:
   static constexpr std::size_t capacity = std::size_t{96} * 1024;
@@ -51,18 +51,18 @@ class BufferPool {
  public:
   struct Return {
     BufferPool* pool;
-    void operator()(Buffer* buffer) const noexcept { pool->give_back(buffer); }
+    void operator()(Buffer* buffer) const noexcept { pool->release(buffer); }
   };
-  using Loan = std::unique_ptr<Buffer, Return>;
+  using Pointer = std::unique_ptr<Buffer, Return>;
 
   /// An empty buffer, or null if memory has run out.
-  Loan borrow() noexcept {
+  Pointer acquire() noexcept {
     return {spare_count_ != 0 ? spares_[--spare_count_].release() : new (std::nothrow) Buffer,
             Return{this}};
   }
 
  private:
-  void give_back(Buffer* returned) noexcept {
+  void release(Buffer* returned) noexcept {
     std::unique_ptr<Buffer> buffer(returned);
     buffer->clear();
     if (spare_count_ < spares_.size()) spares_[spare_count_++] = std::move(buffer);

@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 
 constexpr auto sweep_interval = 100ms;
 /// How long a peer may take nothing. After that the kernel goes on trying by itself.
-constexpr auto patience = 60s;
+constexpr auto progress_timeout = 60s;
 
 }  // namespace
 
@@ -19,17 +19,18 @@ Closer::Closer(Reactor& reactor) noexcept
         if (!sweep()) sweeper_.start(sweep_interval);
       }) {}
 
-void Closer::close(Socket socket, BufferPool::Loan last_words) noexcept {
+void Closer::close(Socket socket, BufferPool::Pointer final_output) noexcept {
   // So few bytes are a closing notice or the end of a request that never completed. Neither has to
   // be waited for, and a socket with nothing in flight has room for them.
-  if (socket.undelivered() == 0 && (!last_words || last_words->bytes().size() <= min_frame_size)) {
-    if (last_words) socket.write(last_words->bytes());
+  if (socket.undelivered() == 0 &&
+      (!final_output || final_output->bytes().size() <= min_frame_size)) {
+    if (final_output) socket.write(final_output->bytes());
     // With the FIN sent first, the peer sees an orderly end even if a reset follows.
     socket.end_output();
     return;
   }
   try {
-    Closing& closing = closing_.emplace_front(*this, std::move(socket), std::move(last_words));
+    Closing& closing = closing_.emplace_front(*this, std::move(socket), std::move(final_output));
     closing.place = closing_.begin();
     if (closing.advance()) return closing_.pop_front();
   } catch (const std::bad_alloc&) {
@@ -46,13 +47,13 @@ std::size_t Closer::undelivered() const noexcept {
 }
 
 bool Closer::sweep() noexcept {
-  closing_.remove_if([](Closing& closing) { return closing.advance() || closing.overdue(); });
+  closing_.remove_if([](Closing& closing) { return closing.advance() || closing.may_close(); });
   return closing_.empty();
 }
 
-Closer::Closing::Closing(Closer& closer, Socket closed, BufferPool::Loan last_words) noexcept
+Closer::Closing::Closing(Closer& closer, Socket closed, BufferPool::Pointer final_output) noexcept
     : socket(std::move(closed)),
-      unwritten(std::move(last_words)),
+      unwritten(std::move(final_output)),
       watch(closer.reactor_, [this, &closer](std::uint32_t) {
         if (advance()) closer.closing_.erase(place);
       }) {}
@@ -77,12 +78,13 @@ bool Closer::Closing::advance() noexcept {
   return false;
 }
 
-bool Closer::Closing::overdue() noexcept {
+bool Closer::Closing::may_close() noexcept {
   const std::size_t left = socket.undelivered();
-  // The FIN counts as a byte, and the kernel sees to it alone.
+  // The FIN counts as one byte, and the kernel delivers it even after the socket is closed.
   if (!unwritten && left <= 1) return true;
   const Deadline now = Clock::now();
-  if (std::exchange(undelivered, left) != left || deadline == never) deadline = now + patience;
+  if (std::exchange(undelivered, left) != left || deadline == never)
+    deadline = now + progress_timeout;
   return now > deadline;
 }
 

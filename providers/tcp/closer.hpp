@@ -15,8 +15,8 @@ class Closer {
  public:
   explicit Closer(Reactor& reactor) noexcept;
 
-  /// Writes `last_words`, if there are any, and closes the socket in good order.
-  void close(Socket socket, BufferPool::Loan last_words) noexcept;
+  /// Writes `final_output`, if there are any, and closes the socket in good order.
+  void close(Socket socket, BufferPool::Pointer final_output) noexcept;
 
   /// Closes the sockets that are done; true if none is left.
   bool sweep() noexcept;
@@ -25,14 +25,16 @@ class Closer {
 
  private:
   struct Closing {
-    Closing(Closer& closer, Socket closed, BufferPool::Loan last_words) noexcept;
+    Closing(Closer& closer, Socket closed, BufferPool::Pointer final_output) noexcept;
 
-    /// True once there is nothing more to wait for.
+    /// Writes what is left and discards input. True if the socket has failed or the peer has
+    /// closed.
     bool advance() noexcept;
-    bool overdue() noexcept;
+    /// Whether everything has been acknowledged, or the peer has taken nothing for too long.
+    bool may_close() noexcept;
 
     Socket socket;
-    BufferPool::Loan unwritten;
+    BufferPool::Pointer unwritten;
     bool output_ended = false;
     std::size_t undelivered = 0;
     Deadline deadline = never;
@@ -42,7 +44,7 @@ class Closer {
 
   Reactor& reactor_;
   std::list<Closing> closing_;
-  /// The kernel has no event for "all acknowledged".
+  /// Polls the sockets, since the kernel has no event for "all acknowledged".
   Timer sweeper_;
 };
 

@@ -65,8 +65,8 @@ void Outbound::complete_response(Answered answered) noexcept {
   complete_written();
 }
 
-void Outbound::fail_oldest(Verdict verdict) noexcept {
-  const bool unregistered = verdict == Verdict::unregistered;
+void Outbound::fail_oldest(Readiness readiness) noexcept {
+  const bool unregistered = readiness == Readiness::unregistered;
   terminate({Cause::local_catastrophe},
             unregistered ? "the LMR of a posted request was freed before its data had gone"
                          : "a read or atomic was posted, but max_rdma_read_out here or "

@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 constexpr int reads_per_turn = 20;
 constexpr int writes_per_turn = 4;
 
-/// Beyond this, joining messages saves too little to be worth the wait.
+/// Deferred requests are written once they add up to this; a larger batch would save little more.
 constexpr std::size_t max_deferred_bytes = std::size_t{48} * 1024;
 /// Enough for the end of one frame and the header of the next, with a small message between them.
 constexpr std::size_t bulk_lookahead = 256;
@@ -86,7 +86,7 @@ void Connection::write_output() noexcept {
     if (transport_.settings().memcheck) checkers::mute_memcheck(false);
     if (written.error != 0 && !written.would_block()) [[unlikely]] {
       socket_error_ = written.error;
-      // The socket itself is sound, so it would never report an end.
+      // After an error such as EFAULT the socket is still sound, so no read would report an end.
       if (socket_error_ != EPIPE && socket_error_ != ECONNRESET) return end_of_input(socket_error_);
       break;
     }
@@ -107,7 +107,7 @@ void Connection::on_ready(std::uint32_t events) noexcept {
     if (stall_ != Stall::none) {
       on_ready_while_stalled(events);
     } else if (receive() != 0 && phase_ == Phase::open && stall_ == Stall::none) {
-      transport_.heat(*this);
+      transport_.note_input(*this);
     }
   }
   if ((events & EPOLLOUT) != 0) flush();
@@ -117,7 +117,7 @@ std::size_t Connection::receive() noexcept {
   std::size_t count = 0;
   bool more = true;
   for (int turn = 0; more && turn < reads_per_turn; ++turn) {
-    if (stall_ != Stall::none || phase_ == Phase::ended || !borrow_input()) break;
+    if (stall_ != Stall::none || phase_ == Phase::ended || !acquire_input()) break;
     const Transfer got = read_some(more);
     if (got.would_block() && !outbound_.terminated()) {
       if (input_->empty()) input_.reset();
@@ -129,7 +129,7 @@ std::size_t Connection::receive() noexcept {
       end_of_input(got.error);
       break;
     }
-    nudges_left_ = 0;
+    repeats_left_ = 0;
     written_in_round_ = 0;
     if (phase_ == Phase::awaiting_first_frame) phase_ = Phase::open;
     consume_input();
@@ -137,8 +137,8 @@ std::size_t Connection::receive() noexcept {
   return count;
 }
 
-bool Connection::borrow_input() noexcept {
-  if (!input_) input_ = transport_.buffers().borrow();
+bool Connection::acquire_input() noexcept {
+  if (!input_) input_ = transport_.buffers().acquire();
   if (!input_) end(Outcome::broken, "there is no memory left for the connection's input");
   return input_ != nullptr;
 }
@@ -194,7 +194,7 @@ void Connection::consume_input() noexcept {
   if (stop == Inbound::Stop::stalled) {
     if (stall_ == Stall::none) stall_ = Stall::fresh;
     // The socket is no longer read, so only the reactor can notice a hang-up.
-    transport_.cool(*this);
+    transport_.stop_polling(*this);
     // A response may be stuck in the input already, with no event to come.
     if (stall_ == Stall::fresh && inbound_.backlog_full()) pause_input();
   } else if (std::exchange(stall_, Stall::none) > Stall::fresh) {
@@ -219,7 +219,7 @@ void Connection::receive_available() noexcept {
   consume_input();
 }
 
-// Most stalls are over before anything else happens, so the watch is changed only now.
+// Most stalls end before the socket's next event, so changing the epoll set is put off until then.
 void Connection::on_ready_while_stalled(std::uint32_t events) noexcept {
   if (stall_ == Stall::orphaned) return;
   if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) {

@@ -49,7 +49,7 @@ class Connection final : public soft::Connection,
   /// Writes a bounded amount of what can go, and leaves the rest to the reactor.
   void flush() noexcept;
 
-  /// While set, receive() is called unasked, so the reactor need not watch for input.
+  /// While set, Transport::poll() calls receive(), so the reactor need not watch for input.
   void set_polled(bool polled) noexcept;
 
   /// The bytes that the peer's host has yet to acknowledge. If it has owed that for too long, the
@@ -61,7 +61,7 @@ class Connection final : public soft::Connection,
  private:
   enum class Phase : std::uint8_t {
     requesting,            // the MPA request is not yet written
-    awaiting_reply,        // it is
+    awaiting_reply,        // it is written, and the reply is due
     awaiting_ready,        // the reply is written, and the ready-to-receive message is due
     awaiting_first_frame,  // established, but MPA lets only the initiator send until then
     open,
@@ -95,7 +95,7 @@ class Connection final : public soft::Connection,
   void write_request() noexcept;
   bool wants_crc() const noexcept;
   void read_reply() noexcept;
-  void take_reply(const Greeting& reply, std::size_t size) noexcept;
+  void take_reply(const StartupFrame& reply, std::size_t size) noexcept;
   void fail_connect(int error) noexcept;
   void start_stream(const Terms& terms, Ready awaited) noexcept;
   void watch_peers_host() noexcept;
@@ -109,7 +109,7 @@ class Connection final : public soft::Connection,
   void read_ahead() noexcept;
   void write_output() noexcept;
   void on_stall_timer() noexcept;
-  bool borrow_input() noexcept;
+  bool acquire_input() noexcept;
   /// `more` says whether the socket may hold more than was read.
   Transfer read_some(bool& more) noexcept;
   void consume_input() noexcept;
@@ -131,12 +131,13 @@ class Connection final : public soft::Connection,
   Socket socket_;
   Phase phase_ = Phase::requesting;
   Stall stall_ = Stall::none;
-  /// Output is waiting for the socket, or for its turn.
+  /// Output is waiting for room in the socket, or for other connections to have their turn.
   bool wants_to_write_ = false;
   bool polled_ = false;
-  /// False if there is no stream to close in good order, or no longer a peer to see it.
+  /// Whether set-up got as far as a stream, and the peer's end of it is still open.
   bool peer_present_ = false;
-  std::uint8_t nudges_left_ = 0;
+  /// Empty writes still to be sent to a responder that has been silent since its reply.
+  std::uint8_t repeats_left_ = 0;
   bool on_this_host_ = false;
   Disconnect disconnect_ = Disconnect::none;
   /// Why the socket failed. What has arrived is still delivered before that is reported.
@@ -145,12 +146,12 @@ class Connection final : public soft::Connection,
   Deadline stalled_since_ = never;
   std::optional<Retransmission> retransmission_;
 
-  /// The transport's round in which this connection last wrote a request.
+  /// The value of Transport::round() when this connection last wrote a request.
   std::uint64_t written_in_round_ = 0;
   std::size_t deferred_bytes_ = 0;
   ResponseDelay response_delay_;
   /// Input that could not be consumed yet.
-  BufferPool::Loan input_;
+  BufferPool::Pointer input_;
   Outbound outbound_;
   Inbound inbound_;
 

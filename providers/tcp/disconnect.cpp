@@ -26,11 +26,11 @@ Connection::~Connection() {
   if (peer_present_) write_output();
   const bool may_send = phase_ != Phase::awaiting_ready && disconnect_ != Disconnect::output_ended;
   phase_ = Phase::ended;
-  transport_.cool(*this);
+  transport_.stop_polling(*this);
   watch_.stop();
   if (!peer_present_) return;
   transport_.closer().close(std::move(socket_),
-                            may_send ? outbound_.final_output() : BufferPool::Loan());
+                            may_send ? outbound_.final_output() : BufferPool::Pointer());
 }
 
 void Connection::announce_exit() noexcept {
@@ -105,7 +105,7 @@ void Connection::keep_orphans() noexcept {
   stall_ = Stall::orphaned;
   stalled_since_ = Clock::now();
   stall_timer_.start(orphan_timeout);
-  transport_.cool(*this);
+  transport_.stop_polling(*this);
   update_watch();
 }
 
@@ -181,7 +181,7 @@ void Connection::end_for_silence() noexcept {
   end(Outcome::broken, cause.data());
 }
 
-/// The host heeds only the first report, so `cause` may be empty if it has had one.
+/// Only the first report to the host counts, so `cause` may be empty if Outbound has made one.
 void Connection::end(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept {
   if (std::exchange(phase_, Phase::ended) == Phase::ended) return;
   watch_.stop();

@@ -14,9 +14,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Soft-iWARP overlooks frames that come the instant its reply has gone, until more come.
-constexpr std::uint8_t nudges = 3;
-constexpr auto first_nudge = 20ms;
+/// Soft-iWARP overlooks a frame that arrives just as it has sent its reply, until more data
+/// arrives. So the first empty write is repeated, at growing intervals, while the responder is
+/// silent.
+constexpr std::uint8_t empty_write_repeats = 3;
+constexpr auto first_repeat_delay = 20ms;
 
 Outcome outcome_of(int error) noexcept {
   switch (error) {
@@ -117,21 +119,21 @@ void Connection::write_request() noexcept {
 }
 
 void Connection::read_reply() noexcept {
-  if (!borrow_input()) return;
+  if (!acquire_input()) return;
   const Transfer got = socket_.read(input_->room());
   if (got.count == 0 && !got.would_block()) {
     if (got.error != 0) return fail_connect(got.error);
     return end(Outcome::refused, "the peer dropped the request without an answer");
   }
   input_->grow(got.count);
-  const auto [state, size, reply] = parse_greeting(Greeting::Kind::reply, input_->bytes());
-  if (state == ParsedGreeting::State::whole) return take_reply(reply, size);
-  if (state == ParsedGreeting::State::malformed) {
+  const auto [state, size, reply] = parse_startup_frame(StartupFrame::Kind::reply, input_->bytes());
+  if (state == ParsedStartupFrame::State::whole) return take_reply(reply, size);
+  if (state == ParsedStartupFrame::State::malformed) {
     end(Outcome::broken, "the answer is no MPA reply; the peer does not speak iWARP");
   }
 }
 
-void Connection::take_reply(const Greeting& reply, std::size_t size) noexcept {
+void Connection::take_reply(const StartupFrame& reply, std::size_t size) noexcept {
   if (reply.rejected) {
     const auto data = rejection_data(reply);
     if (data) return end(Outcome::peer_rejected, "the peer rejected the request", *data);
@@ -142,11 +144,11 @@ void Connection::take_reply(const Greeting& reply, std::size_t size) noexcept {
     return end(Outcome::broken, "the peer insists on MPA markers or a ready-to-receive read");
   }
   start_stream(*terms, Ready::none);
-  // A responder that declined peer-to-peer set-up still may not send until it has heard something.
+  // A responder that declined peer-to-peer set-up may not send until it has received a frame.
   outbound_.send_empty(terms->ready == Ready::send ? Ready::send : Ready::write);
   if (terms->ready != Ready::send) {
-    nudges_left_ = nudges;
-    handshake_timer_.start(first_nudge);
+    repeats_left_ = empty_write_repeats;
+    handshake_timer_.start(first_repeat_delay);
   }
   establish(Phase::open, reply.private_data);
   flush();
@@ -175,18 +177,19 @@ void Connection::fail_connect(int error) noexcept {
 }
 
 void Connection::accept(dapl::Request& request, Bytes private_data) {
-  auto& caller = static_cast<Request&>(request);
-  on_this_host_ = is_on_this_host(caller.peer(), transport_.address());
-  const Greeting reply = make_acceptance(caller.greeting(), depths_, wants_crc(), private_data);
+  auto& incoming = static_cast<Request&>(request);
+  on_this_host_ = is_on_this_host(incoming.peer(), transport_.address());
+  const StartupFrame reply =
+      make_acceptance(incoming.startup(), depths_, wants_crc(), private_data);
   const std::vector<std::byte> bytes = reply.encode();
-  watch_.start(caller.socket().get(), EPOLLIN);
-  socket_ = std::move(caller.socket());
-  peer_ = caller.peer();
-  local_port_ = caller.local_port();
+  watch_.start(incoming.socket().get(), EPOLLIN);
+  socket_ = std::move(incoming.socket());
+  peer_ = incoming.peer();
+  local_port_ = incoming.local_port();
 
   const Terms terms = responder_terms(reply, depths_);
-  // Nothing may come before the reply, so anything at all means that the requester has gone. With
-  // peer-to-peer set-up, its answer settles that.
+  // Nothing may come before the reply, so any input means that the requester has gone. With
+  // peer-to-peer set-up there is no need to look: its ready-to-receive message will not come.
   const bool gone = terms.ready == Ready::none && !socket_.discard_input().would_block();
   // A socket that has never been written to has room for all of it.
   if (gone || socket_.write(bytes).count != bytes.size()) {
@@ -209,7 +212,7 @@ void Connection::start_stream(const Terms& terms, Ready awaited) noexcept {
   inbound_.start(terms.crc, awaited);
 }
 
-// From the greeting on, since a connect may wait for its answer without a time-out.
+// Starts as soon as the MPA request is written, since a connect may wait for its reply for ever.
 void Connection::watch_peers_host() noexcept {
   // Within one host no link can fail, and the kernel reports a death itself.
   if (on_this_host_) return;
@@ -224,7 +227,7 @@ void Connection::establish(Phase phase, Bytes private_data) noexcept {
 
 void Connection::on_handshake_timer() noexcept {
   if (phase_ == Phase::awaiting_ready) {
-    // It may be this process that was slow.
+    // If this process was the slow one, the message may have arrived unnoticed.
     receive();
     if (phase_ != Phase::awaiting_ready) return;
     std::array<char, 96> cause{};
@@ -232,10 +235,11 @@ void Connection::on_handshake_timer() noexcept {
                   "the requester did not confirm within %lld ms (DAPL_TCP_HANDSHAKE_MS)",
                   static_cast<long long>(transport_.settings().handshake_timeout.count()));
     end(Outcome::timed_out, cause.data());
-  } else if (nudges_left_ != 0) {
+  } else if (repeats_left_ != 0) {
     outbound_.send_empty(Ready::write);
     flush();
-    if (--nudges_left_ != 0) handshake_timer_.start(first_nudge * (8 << (nudges - nudges_left_)));
+    if (--repeats_left_ != 0)
+      handshake_timer_.start(first_repeat_delay * (8 << (empty_write_repeats - repeats_left_)));
   }
 }
 

@@ -48,23 +48,23 @@ Inbound::Stop Inbound::consume(Bytes& input) noexcept {
     if (const Step stop = take_backlog()) return *stop;
     needs_receive_ = !backlog_.empty();
   }
-  Step stop = in_frame_ ? aim() : std::nullopt;
+  Step stop = in_frame_ ? locate_target() : std::nullopt;
   while (!stop) stop = in_frame_ ? continue_frame(input) : begin_frame(input);
   reading_ahead_ &= needs_receive_;
   return *stop;
 }
 
 Inbound::Step Inbound::begin_frame(Bytes& input) noexcept {
-  if (input.size() < length_size) return Stop::hungry;
+  if (input.size() < length_size) return Stop::need_input;
   const std::size_t size = frame_size(input.data());
   if (size < min_frame_size) return malformed(Cause::unspecified);
   const bool whole = input.size() >= size;
   if (crc_) {
     // Not even the header can be believed before the CRC has been checked.
-    if (!whole) return Stop::hungry;
-    if (!is_sealed(input.first(size))) return malformed(Cause::crc);
+    if (!whole) return Stop::need_input;
+    if (!has_valid_crc(input.first(size))) return malformed(Cause::crc);
   }
-  if (input.size() < min_frame_size) return Stop::hungry;
+  if (input.size() < min_frame_size) return Stop::need_input;
   if (const auto cause = decode(input.data(), frame_)) return malformed(*cause);
 
   if (outbound_.peer_kind() == PeerKind::unknown && awaited_ == Ready::none) [[unlikely]] {
@@ -72,7 +72,7 @@ Inbound::Step Inbound::begin_frame(Bytes& input) noexcept {
   }
   if (needs_receive_ || discarding_) [[unlikely]] {
     if (is_request()) return hold_request(input, size);
-    if (!whole) return Stop::hungry;
+    if (!whole) return Stop::need_input;
   }
   const Step stop = take_frame(input, size);
   return stop == Stop::stalled ? hold_request(input, size) : stop;
@@ -84,7 +84,7 @@ Inbound::Step Inbound::take_frame(Bytes& input, std::size_t size) noexcept {
   if (carries_data(frame_.opcode) && awaited_ == Ready::none && !notice()) [[likely]] {
     done_ = 0;
     if (const Step stop = check_order()) return stop;
-    if (const Step stop = aim()) return stop;
+    if (const Step stop = locate_target()) return stop;
     // An empty write or response often comes between two large messages, and says nothing of them.
     if (message_offset() == 0 && (frame_.payload != 0 || is_send(frame_.opcode))) {
       bulk_ = !crc_ && frame_.payload >= bulk_size;
@@ -98,7 +98,7 @@ Inbound::Step Inbound::take_frame(Bytes& input, std::size_t size) noexcept {
   if (!carries_data(frame_.opcode) && !(frame_.last && has_proper_size(frame_))) {
     return malformed(Cause::unspecified);
   }
-  if (input.size() < size) return Stop::hungry;
+  if (input.size() < size) return Stop::need_input;
   const Step stop = take_message(input.subspan(lead, frame_.payload));
   if (stop == Stop::stalled) return stop;
   if (!stop && is_request()) free_window(size);
@@ -135,7 +135,7 @@ Inbound::Step Inbound::hold_request(Bytes& input, std::size_t size) noexcept {
     if (backlog_.full() || !(reading_ahead_ || outbound_.awaits_peer())) return Stop::stalled;
   }
   bulk_ = false;
-  if (input.size() < size) return Stop::hungry;
+  if (input.size() < size) return Stop::need_input;
   const Bytes frame = input.first(size);
   input = input.subspan(size);
   if (disconnecting_) return discard_request(size);
@@ -186,7 +186,8 @@ Inbound::Step Inbound::take_notice(Notice notice) noexcept {
   return std::nullopt;
 }
 
-/// The tail of a frame is held back until all of the frame has come, and is then stored in order.
+// Consumers spin on the last bytes of a message, so those are held back until the whole frame has
+// arrived, and are then stored in order.
 Inbound::Step Inbound::continue_frame(Bytes& input) noexcept {
   const std::size_t left = frame_.payload - done_;
   const std::size_t rest = left + trailer_size(frame_.payload);
@@ -195,7 +196,7 @@ Inbound::Step Inbound::continue_frame(Bytes& input) noexcept {
     target_.write(input.first(count));
     placed(count);
     input = input.subspan(count);
-    return Stop::hungry;
+    return Stop::need_input;
   }
   target_.write_last(input.first(left));
   input = input.subspan(rest);
@@ -204,7 +205,7 @@ Inbound::Step Inbound::continue_frame(Bytes& input) noexcept {
 }
 
 soft::Cursor::Described Inbound::destination(std::span<iovec> vectors) noexcept {
-  if (!in_frame_ || frame_.payload - done_ <= soft::tail_size || aim()) return {};
+  if (!in_frame_ || frame_.payload - done_ <= soft::tail_size || locate_target()) return {};
   return target_.describe(frame_.payload - done_ - soft::tail_size, vectors);
 }
 
@@ -219,9 +220,9 @@ Inbound::Step Inbound::check_order() noexcept {
   return std::nullopt;
 }
 
-Inbound::Step Inbound::aim() noexcept {
-  if (is_send(frame_.opcode)) return aim_at_receive();
-  if (frame_.opcode == Opcode::read_response) return aim_at_read();
+Inbound::Step Inbound::locate_target() noexcept {
+  if (is_send(frame_.opcode)) return locate_receive();
+  if (frame_.opcode == Opcode::read_response) return locate_read_sink();
   const auto grant =
       keys_.check(peer_, frame_.key, frame_.offset, frame_.payload, soft::Access::write);
   if (!grant) return refuse(cause_of(grant.denial, true), soft::describe(grant.denial));
@@ -231,7 +232,7 @@ Inbound::Step Inbound::aim() noexcept {
   return std::nullopt;
 }
 
-Inbound::Step Inbound::aim_at_receive() noexcept {
+Inbound::Step Inbound::locate_receive() noexcept {
   const auto [match, receive] = soft::match_receive(host_, keys_, frame_.offset + frame_.payload);
   if (match == soft::Match::wait) return Stop::stalled;
   if (match != soft::Match::ready) {
@@ -243,7 +244,7 @@ Inbound::Step Inbound::aim_at_receive() noexcept {
   return std::nullopt;
 }
 
-Inbound::Step Inbound::aim_at_read() noexcept {
+Inbound::Step Inbound::locate_read_sink() noexcept {
   answered_ = outbound_.match_response();
   if (answered_ == Outbound::Answered::nothing) return malformed(Cause::unexpected_opcode);
   if (answered_ == Outbound::Answered::confirmation) {

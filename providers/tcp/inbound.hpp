@@ -22,7 +22,7 @@ class Inbound {
  public:
   /// Why consume() stopped.
   enum class Stop : std::uint8_t {
-    hungry,      // it needs more bytes than are left
+    need_input,  // it needs more bytes than are left
     stalled,     // a request has to wait for a receive, and has been left in the input
     disconnect,  // the peer has disconnected, and none of its requests is left to carry out
     ready,       // the ready-to-receive message has come; call again for what follows
@@ -46,11 +46,11 @@ class Inbound {
   /// Where the next bytes of the stream belong, if they are payload that can go straight there.
   /// Good only while no input is left over, and until the provider returns to the core.
   soft::Cursor::Described destination(std::span<iovec> vectors) noexcept;
-  /// So many bytes have been put there.
+  /// `count` bytes have been put where destination() said.
   void placed(std::size_t count) noexcept { done_ += static_cast<std::uint32_t>(count); }
 
-  /// Whether the latest message is big enough that copying the next would cost more than the
-  /// system call that avoids it.
+  /// Whether the last message was large. The next probably is too, so it pays to read only its
+  /// header at first, and then its payload straight into place.
   bool in_bulk() const noexcept { return bulk_ && backlog_.empty(); }
 
   /// Whether the last consume() left a message waiting for a receive.
@@ -78,9 +78,9 @@ class Inbound {
   Step take_notice(Notice notice) noexcept;
   Step continue_frame(Bytes& input) noexcept;
   Step check_order() noexcept;
-  Step aim() noexcept;
-  Step aim_at_receive() noexcept;
-  Step aim_at_read() noexcept;
+  Step locate_target() noexcept;
+  Step locate_receive() noexcept;
+  Step locate_read_sink() noexcept;
   Step end_data_frame() noexcept;
   Step take_ready(const std::byte* payload) noexcept;
   Step take_message(Bytes payload) noexcept;
@@ -112,7 +112,7 @@ class Inbound {
   bool needs_receive_ = false;
   bool reading_ahead_ = false;
   bool disconnecting_ = false;
-  /// Every request from now on is dropped, at this end and at the peer's.
+  /// Whether this end, and the peer, have begun to drop every request.
   bool discarding_ = false, peer_discarding_ = false;
   bool peer_closing_ = false;
   bool bulk_ = false;
@@ -122,7 +122,8 @@ class Inbound {
   bool in_frame_ = false;
   Header frame_;
   std::uint32_t done_ = 0;
-  /// Where the rest goes. The consumer can free that memory, so aim() again in every call.
+  /// Where the rest goes. The consumer can free that memory between calls, so each call runs
+  /// locate_target() again.
   soft::Cursor target_;
   Segment write_target_{};
   /// What `frame_` answers, if it is a read response.
@@ -137,7 +138,7 @@ class Inbound {
   std::array<std::uint32_t, 4> next_numbers_{1, 1, 1, 1};
   // How much of each kind of message came in earlier frames.
   std::uint32_t send_offset_ = 0, response_offset_ = 0, write_offset_ = 0;
-  /// Immediate data reports the length of the write before it.
+  /// A receive that takes immediate data reports the length of the write before it.
   std::uint32_t last_write_length_ = 0;
 };
 

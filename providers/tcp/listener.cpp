@@ -51,30 +51,30 @@ class RequestReader final : public soft::Acceptor::Pending {
     if (got.count == 0 && !got.would_block()) return true;
     size_ += got.count;
 
-    const auto [state, size, greeting] =
-        parse_greeting(Greeting::Kind::request, std::span(received_).first(size_));
-    if (state == ParsedGreeting::State::partial) return false;
-    if (state == ParsedGreeting::State::malformed || size != size_) {
+    const auto [state, size, startup] =
+        parse_startup_frame(StartupFrame::Kind::request, std::span(received_).first(size_));
+    if (state == ParsedStartupFrame::State::partial) return false;
+    if (state == ParsedStartupFrame::State::malformed || size != size_) {
       log_drop("it is no MPA request of revision 1 or 2");
-    } else if (greeting.markers) {
+    } else if (startup.markers) {
       log_drop("it asks for MPA markers");
-      socket_.write(encode_rejection(greeting, std::nullopt));
+      socket_.write(encode_rejection(startup, std::nullopt));
     } else {
-      report(greeting);
+      report(startup);
     }
     return true;
   }
 
  private:
-  void report(const Greeting& greeting) {
+  void report(const StartupFrame& startup) {
     // A requester that states no depths may still want to read.
-    Depths depths = greeting.enhanced ? greeting.enhanced->depths : Depths{1, 1};
+    Depths depths = startup.enhanced ? startup.enhanced->depths : Depths{1, 1};
     if (depths.in == Depths::unstated) depths.in = 1;
     if (depths.out == Depths::unstated) depths.out = 1;
     host_.request_arrived(
-        std::make_unique<Request>(std::move(socket_), peer_, local_port_, greeting),
+        std::make_unique<Request>(std::move(socket_), peer_, local_port_, startup),
         {.address = peer_,
-         .private_data = greeting.private_data,
+         .private_data = startup.private_data,
          .reads_in = depths.in,
          .reads_out = depths.out});
   }
@@ -84,19 +84,19 @@ class RequestReader final : public soft::Acceptor::Pending {
   Address peer_;
   std::uint16_t local_port_;
   std::size_t size_ = 0;
-  std::array<std::byte, Greeting::max_size> received_;
+  std::array<std::byte, StartupFrame::max_size> received_;
 };
 
 }  // namespace
 
 Request::Request(Socket socket, const Address& peer, std::uint16_t local_port,
-                 const Greeting& greeting) noexcept
-    : socket_(std::move(socket)), peer_(peer), local_port_(local_port), greeting_(greeting) {
-  greeting_.private_data = {};
+                 const StartupFrame& startup) noexcept
+    : socket_(std::move(socket)), peer_(peer), local_port_(local_port), startup_(startup) {
+  startup_.private_data = {};
 }
 
 void Request::reject(Bytes private_data) noexcept try {
-  socket_.write(encode_rejection(greeting_, private_data));
+  socket_.write(encode_rejection(startup_, private_data));
 } catch (const std::bad_alloc&) {
   log_dropped(peer_, "there is no memory for the rejection");
 }

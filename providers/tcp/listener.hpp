@@ -17,12 +17,12 @@ class Transport;
 class Request final : public dapl::Request {
  public:
   Request(Socket socket, const Address& peer, std::uint16_t local_port,
-          const Greeting& greeting) noexcept;
+          const StartupFrame& startup) noexcept;
 
   void reject(Bytes private_data) noexcept override;
 
   /// Without its private data.
-  const Greeting& greeting() const noexcept { return greeting_; }
+  const StartupFrame& startup() const noexcept { return startup_; }
   const Address& peer() const noexcept { return peer_; }
   std::uint16_t local_port() const noexcept { return local_port_; }
   Socket& socket() noexcept { return socket_; }
@@ -31,7 +31,7 @@ class Request final : public dapl::Request {
   Socket socket_;
   Address peer_;
   std::uint16_t local_port_;
-  Greeting greeting_;
+  StartupFrame startup_;
 };
 
 class Listener final : public dapl::Listener {

@@ -15,15 +15,15 @@ constexpr std::size_t flags_at = 16, revision_at = 17, length_at = 18;
 constexpr std::size_t prefix_size = 4;
 constexpr unsigned first_flag = 0x8000, second_flag = 0x4000, depth_mask = 0x3fff;
 
-Bytes key_of(Greeting::Kind kind) noexcept {
+Bytes key_of(StartupFrame::Kind kind) noexcept {
   const std::string_view key =
-      kind == Greeting::Kind::request ? "MPA ID Req Frame" : "MPA ID Rep Frame";
+      kind == StartupFrame::Kind::request ? "MPA ID Req Frame" : "MPA ID Rep Frame";
   return std::as_bytes(std::span(key));
 }
 
 constexpr unsigned bit_if(bool condition, unsigned bit) noexcept { return condition ? bit : 0; }
 
-Greeting::Enhanced decode_prefix(const std::byte* from) noexcept {
+StartupFrame::Enhanced decode_prefix(const std::byte* from) noexcept {
   const unsigned in = load<std::uint16_t>(from);
   const unsigned out = load<std::uint16_t>(from + 2);
   return {.depths = {static_cast<std::uint16_t>(in & depth_mask),
@@ -34,19 +34,19 @@ Greeting::Enhanced decode_prefix(const std::byte* from) noexcept {
           .ready_by_read = (out & second_flag) != 0};
 }
 
-void encode_prefix(const Greeting::Enhanced& prefix, std::byte* to) noexcept {
+void encode_prefix(const StartupFrame::Enhanced& prefix, std::byte* to) noexcept {
   store<std::uint16_t>(to, prefix.depths.in | bit_if(prefix.peer_to_peer, first_flag) |
                                bit_if(prefix.ready_by_send, second_flag));
   store<std::uint16_t>(to + 2, prefix.depths.out | bit_if(prefix.ready_by_write, first_flag) |
                                    bit_if(prefix.ready_by_read, second_flag));
 }
 
-/// A read comes last, as it alone depends on the read depths.
-Ready preferred_ready(const Greeting& greeting) noexcept {
-  if (!greeting.enhanced || !greeting.enhanced->peer_to_peer) return Ready::none;
-  if (greeting.enhanced->ready_by_send) return Ready::send;
-  if (greeting.enhanced->ready_by_write) return Ready::write;
-  return greeting.enhanced->ready_by_read ? Ready::read : Ready::write;
+/// Of the ready-to-receive messages on offer, a read is the last choice: only it needs read depth.
+Ready preferred_ready(const StartupFrame& startup) noexcept {
+  if (!startup.enhanced || !startup.enhanced->peer_to_peer) return Ready::none;
+  if (startup.enhanced->ready_by_send) return Ready::send;
+  if (startup.enhanced->ready_by_write) return Ready::write;
+  return startup.enhanced->ready_by_read ? Ready::read : Ready::write;
 }
 
 /// Even an endpoint with no read depth sends and answers the empty reads that confirm writes.
@@ -55,7 +55,7 @@ Depths on_the_wire(Depths own) noexcept {
 }
 
 /// `peer_in` is the most reads that the peer takes at once.
-Terms terms_of(const Greeting& acceptance, Depths own, std::uint16_t peer_in) noexcept {
+Terms terms_of(const StartupFrame& acceptance, Depths own, std::uint16_t peer_in) noexcept {
   const Ready ready = preferred_ready(acceptance);
   return {.crc = acceptance.crc,
           .depths = {own.in, std::min(own.out, peer_in)},
@@ -66,7 +66,7 @@ Terms terms_of(const Greeting& acceptance, Depths own, std::uint16_t peer_in) no
 
 }  // namespace
 
-std::vector<std::byte> Greeting::encode() const {
+std::vector<std::byte> StartupFrame::encode() const {
   const std::size_t data_at = header_size + (enhanced ? prefix_size : 0);
   std::vector<std::byte> bytes(data_at + private_data.size());
   std::ranges::copy(key_of(kind), bytes.begin());
@@ -80,37 +80,37 @@ std::vector<std::byte> Greeting::encode() const {
   return bytes;
 }
 
-ParsedGreeting parse_greeting(Greeting::Kind kind, Bytes input) noexcept {
-  using State = ParsedGreeting::State;
+ParsedStartupFrame parse_startup_frame(StartupFrame::Kind kind, Bytes input) noexcept {
+  using State = ParsedStartupFrame::State;
   const std::size_t known = std::min(input.size(), flags_at);
   if (!std::ranges::equal(input.first(known), key_of(kind).first(known))) return {State::malformed};
-  if (input.size() < Greeting::header_size) return {State::partial};
+  if (input.size() < StartupFrame::header_size) return {State::partial};
 
   const unsigned flags = load<std::uint8_t>(&input[flags_at]);
   const auto revision = load<std::uint8_t>(&input[revision_at]);
   const std::size_t length = load<std::uint16_t>(&input[length_at]);
-  const std::size_t size = Greeting::header_size + length;
+  const std::size_t size = StartupFrame::header_size + length;
   const bool enhanced = revision == 2 && (flags & enhanced_bit) != 0;
-  if (revision < 1 || revision > 2 || size > Greeting::max_size ||
+  if (revision < 1 || revision > 2 || size > StartupFrame::max_size ||
       (enhanced && length < prefix_size)) {
     return {State::malformed};
   }
   if (input.size() < size) return {State::partial};
 
-  Greeting greeting{.kind = kind,
-                    .revision = revision,
-                    .markers = (flags & markers_bit) != 0,
-                    .crc = (flags & crc_bit) != 0,
-                    .rejected = (flags & rejected_bit) != 0,
-                    .private_data = input.subspan(Greeting::header_size, length)};
+  StartupFrame startup{.kind = kind,
+                       .revision = revision,
+                       .markers = (flags & markers_bit) != 0,
+                       .crc = (flags & crc_bit) != 0,
+                       .rejected = (flags & rejected_bit) != 0,
+                       .private_data = input.subspan(StartupFrame::header_size, length)};
   if (enhanced) {
-    greeting.enhanced = decode_prefix(greeting.private_data.data());
-    greeting.private_data = greeting.private_data.subspan(prefix_size);
+    startup.enhanced = decode_prefix(startup.private_data.data());
+    startup.private_data = startup.private_data.subspan(prefix_size);
   }
-  return {State::whole, size, greeting};
+  return {State::whole, size, startup};
 }
 
-Greeting make_request(Depths own, bool crc, Bytes private_data) noexcept {
+StartupFrame make_request(Depths own, bool crc, Bytes private_data) noexcept {
   return {.crc = crc,
           .enhanced = {{.depths = on_the_wire(own),
                         .peer_to_peer = true,
@@ -119,12 +119,12 @@ Greeting make_request(Depths own, bool crc, Bytes private_data) noexcept {
           .private_data = private_data};
 }
 
-Greeting make_acceptance(const Greeting& request, Depths own, bool crc,
-                         Bytes private_data) noexcept {
-  Greeting reply{.kind = Greeting::Kind::reply,
-                 .revision = request.revision,
-                 .crc = crc || request.crc,
-                 .private_data = private_data};
+StartupFrame make_acceptance(const StartupFrame& request, Depths own, bool crc,
+                             Bytes private_data) noexcept {
+  StartupFrame reply{.kind = StartupFrame::Kind::reply,
+                     .revision = request.revision,
+                     .crc = crc || request.crc,
+                     .private_data = private_data};
   if (request.enhanced) {
     const Ready ready = preferred_ready(request);
     const Depths asked = request.enhanced->depths;
@@ -141,14 +141,15 @@ Greeting make_acceptance(const Greeting& request, Depths own, bool crc,
 }
 
 // A peer that does not state its depths is taken to match ours.
-Terms responder_terms(const Greeting& acceptance, Depths own) noexcept {
+Terms responder_terms(const StartupFrame& acceptance, Depths own) noexcept {
   Terms terms =
       terms_of(acceptance, own, acceptance.enhanced ? acceptance.enhanced->depths.out : own.out);
   terms.may_be_soft_iwarp = acceptance.enhanced && terms.ready == Ready::none;
   return terms;
 }
 
-std::optional<Terms> initiator_terms(const Greeting& acceptance, Depths own, bool crc) noexcept {
+std::optional<Terms> initiator_terms(const StartupFrame& acceptance, Depths own,
+                                     bool crc) noexcept {
   Terms terms =
       terms_of(acceptance, own, acceptance.enhanced ? acceptance.enhanced->depths.in : own.out);
   if (acceptance.markers || terms.ready == Ready::read) return std::nullopt;
@@ -157,21 +158,21 @@ std::optional<Terms> initiator_terms(const Greeting& acceptance, Depths own, boo
   return terms;
 }
 
-std::vector<std::byte> encode_rejection(const Greeting& request, std::optional<Bytes> data) {
+std::vector<std::byte> encode_rejection(const StartupFrame& request, std::optional<Bytes> data) {
   std::vector<std::byte> marked;
   if (data) {
     marked.resize(reject_mark.size() + data->size());
     std::ranges::copy(*data, std::ranges::copy(reject_mark, marked.begin()).out);
   }
-  Greeting reply{.kind = Greeting::Kind::reply,
-                 .revision = request.revision,
-                 .rejected = true,
-                 .private_data = marked};
-  if (request.enhanced) reply.enhanced = Greeting::Enhanced{};
+  StartupFrame reply{.kind = StartupFrame::Kind::reply,
+                     .revision = request.revision,
+                     .rejected = true,
+                     .private_data = marked};
+  if (request.enhanced) reply.enhanced = StartupFrame::Enhanced{};
   return reply.encode();
 }
 
-std::optional<Bytes> rejection_data(const Greeting& rejection) noexcept {
+std::optional<Bytes> rejection_data(const StartupFrame& rejection) noexcept {
   return after_reject_mark(rejection.private_data);
 }
 

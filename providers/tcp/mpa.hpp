@@ -13,7 +13,7 @@ namespace dapl::tcp {
 /// The empty message by which an initiator says that it is ready to receive.
 enum class Ready : std::uint8_t { none, send, write, read };
 
-/// Reads and atomics at once: IRD and ORD.
+/// How many reads and atomics may be in flight, inbound (IRD) and outbound (ORD).
 struct Depths {
   /// Stands for a depth that is left to the consumers to agree on (RFC 6581, section 9.1).
   static constexpr std::uint16_t unstated = 0x3fff;
@@ -23,8 +23,8 @@ struct Depths {
   bool operator==(const Depths&) const = default;
 };
 
-/// An MPA request or reply.
-struct Greeting {
+/// An MPA request or reply frame.
+struct StartupFrame {
   enum class Kind : std::uint8_t { request, reply };
 
   /// RFC 6581's prefix to the private data.
@@ -50,17 +50,17 @@ struct Greeting {
   std::vector<std::byte> encode() const;
 };
 
-struct ParsedGreeting {
+struct ParsedStartupFrame {
   enum class State : std::uint8_t { partial, malformed, whole };
   State state;
   std::size_t size = 0;
   /// Its private data points into the input.
-  Greeting greeting;
+  StartupFrame startup;
 };
 
-ParsedGreeting parse_greeting(Greeting::Kind kind, Bytes input) noexcept;
+ParsedStartupFrame parse_startup_frame(StartupFrame::Kind kind, Bytes input) noexcept;
 
-/// What both ends keep to.
+/// What the request and the reply have settled.
 struct Terms {
   bool crc = false;
   /// For the consumer's reads and atomics.
@@ -76,18 +76,18 @@ struct Terms {
   bool may_be_soft_iwarp = false;
 };
 
-Greeting make_request(Depths own, bool crc, Bytes private_data) noexcept;
-Greeting make_acceptance(const Greeting& request, Depths own, bool crc,
-                         Bytes private_data) noexcept;
+StartupFrame make_request(Depths own, bool crc, Bytes private_data) noexcept;
+StartupFrame make_acceptance(const StartupFrame& request, Depths own, bool crc,
+                             Bytes private_data) noexcept;
 
 /// The responder's terms, from its own acceptance.
-Terms responder_terms(const Greeting& acceptance, Depths own) noexcept;
+Terms responder_terms(const StartupFrame& acceptance, Depths own) noexcept;
 /// Empty if the acceptance asks for something that make_request did not offer.
-std::optional<Terms> initiator_terms(const Greeting& acceptance, Depths own, bool crc) noexcept;
+std::optional<Terms> initiator_terms(const StartupFrame& acceptance, Depths own, bool crc) noexcept;
 
 /// A consumer's rejection carries its data; the provider's own has none.
-std::vector<std::byte> encode_rejection(const Greeting& request, std::optional<Bytes> data);
+std::vector<std::byte> encode_rejection(const StartupFrame& request, std::optional<Bytes> data);
 /// The consumer's data, or empty if it was not a consumer that rejected.
-std::optional<Bytes> rejection_data(const Greeting& rejection) noexcept;
+std::optional<Bytes> rejection_data(const StartupFrame& rejection) noexcept;
 
 }  // namespace dapl::tcp

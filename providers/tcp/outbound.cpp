@@ -128,7 +128,7 @@ bool Outbound::fill(Batch& batch) noexcept {
   batch.start(crc_);
   Position at = framed_;
   if (remainder_) [[unlikely]] {
-    batch.refer(remainder_->bytes());
+    batch.add_reference(remainder_->bytes());
     batch.mark(at);
   }
   while (batch.has_room() && add_frame(batch, at)) batch.mark(at);
@@ -192,10 +192,10 @@ bool Outbound::add_request(Batch& batch, Position& at) noexcept {
     if (uses_receive(work) && peer_kind_ != PeerKind::other) return false;
   }
 
-  if (const Verdict verdict = judge(at, work); verdict != Verdict::go) [[unlikely]] {
+  if (const Readiness readiness = readiness_of(at, work); readiness != Readiness::go) [[unlikely]] {
     if (may_confirm) return add_confirmation(batch, at);
-    if (verdict == Verdict::wait_for_peer_kind) return add_peer_kind_probe(batch, at);
-    if (verdict != Verdict::wait && at.request == requests.head()) fail_oldest(verdict);
+    if (readiness == Readiness::wait_for_peer_kind) return add_peer_kind_probe(batch, at);
+    if (readiness != Readiness::wait && at.request == requests.head()) fail_oldest(readiness);
     return false;
   }
   if (fetches(work.operation)) {
@@ -206,27 +206,27 @@ bool Outbound::add_request(Batch& batch, Position& at) noexcept {
   return true;
 }
 
-Outbound::Verdict Outbound::judge(const Position& at, const Work& work) const noexcept {
-  if (!keys_.still_registered(work)) return Verdict::unregistered;
+Outbound::Readiness Outbound::readiness_of(const Position& at, const Work& work) const noexcept {
+  if (!keys_.still_registered(work)) return Readiness::unregistered;
   if (peer_kind_ == PeerKind::unknown && at.request_offset == 0) [[unlikely]] {
     // Only to a Dapple peer can a message pause at the end of the window, so it must fit whole.
     const std::uint64_t most_bytes = 2 * std::uint64_t{work.length} + max_frame_size;
-    if (at.request_bytes + most_bytes > window_) return Verdict::wait_for_peer_kind;
+    if (at.request_bytes + most_bytes > window_) return Readiness::wait_for_peer_kind;
   }
-  if (at.request_bytes >= window_) return Verdict::wait;
+  if (at.request_bytes >= window_) return Readiness::wait;
   const std::uint32_t in_flight = consumer_reads_in_flight(at);
   if (fetches(work.operation) && (in_flight >= depths_.out || peer_depth_used_up(at))) {
-    return depths_.out == 0 ? Verdict::no_depth : Verdict::wait;
+    return depths_.out == 0 ? Readiness::no_depth : Readiness::wait;
   }
   // A message that has begun may hold up our responses, so it must not wait for the peer's.
-  if (in_flight == 0 || at.request_offset != 0) return Verdict::go;
-  if (work.fenced() || work.operation == Operation::send_invalidate) return Verdict::wait;
+  if (in_flight == 0 || at.request_offset != 0) return Readiness::go;
+  if (work.fenced() || work.operation == Operation::send_invalidate) return Readiness::wait;
   // A read must not see a later write. The responder could ensure that only by copying the whole
   // response, or by ceasing to read, which deadlocks when both ends do it. So the write waits here.
   const bool overlaps =
       work.remote_address < reading_to_ && reading_from_ < work.remote_address + work.length;
-  return (is_write(work.operation) || is_atomic(work.operation)) && overlaps ? Verdict::wait
-                                                                             : Verdict::go;
+  return (is_write(work.operation) || is_atomic(work.operation)) && overlaps ? Readiness::wait
+                                                                             : Readiness::go;
 }
 
 bool Outbound::add_confirmation(Batch& batch, Position& at) noexcept {
@@ -351,7 +351,7 @@ void Outbound::commit(const Batch& batch, std::size_t count) noexcept {
   if (remainder_) {
     remainder_->drop(count);
   } else if (count != whole) {
-    remainder_ = buffers_.borrow();
+    remainder_ = buffers_.acquire();
     if (!remainder_) {
       // The stream stops in mid-frame, so nothing at all can follow.
       host_.ended(Outcome::broken, out_of_memory);
@@ -383,10 +383,10 @@ void Outbound::respond(const Response& response) noexcept {
   responses_[responses_queued_++ & response_mask_] = response;
 }
 
-BufferPool::Loan Outbound::final_output() noexcept {
-  BufferPool::Loan output = std::move(remainder_);
+BufferPool::Pointer Outbound::final_output() noexcept {
+  BufferPool::Pointer output = std::move(remainder_);
   if (!own_terminate_ && (terminated_ || peer_kind_ == PeerKind::other)) return output;
-  if (!output) output = buffers_.borrow();
+  if (!output) output = buffers_.acquire();
   if (!output) return output;
 
   // Every form of either message is a whole number of words, so there is no padding.
@@ -399,7 +399,7 @@ BufferPool::Loan Outbound::final_output() noexcept {
   }
   encode(header, storage.data());
   const auto frame = std::span(storage).first(frame_size(header));
-  if (crc_) seal(frame);
+  if (crc_) set_crc(frame);
   output->append(frame);
   return output;
 }

@@ -110,10 +110,10 @@ class Outbound {
 
   /// What must be written before the socket is closed, or null: the rest of a frame, and then a
   /// Terminate or a Notice::closing.
-  BufferPool::Loan final_output() noexcept;
+  BufferPool::Pointer final_output() noexcept;
 
  private:
-  enum class Verdict : std::uint8_t { go, wait, wait_for_peer_kind, unregistered, no_depth };
+  enum class Readiness : std::uint8_t { go, wait, wait_for_peer_kind, unregistered, no_depth };
 
   bool has_own_output() const noexcept {
     return framed_.request != host_.requests().tail() ||
@@ -140,12 +140,12 @@ class Outbound {
   bool add_peer_kind_probe(Batch& batch, Position& at) noexcept;
   void add_data(Batch& batch, Position& at, const Work& work) const noexcept;
   void add_read_or_atomic(Batch& batch, Position& at, const Work& work) noexcept;
-  Verdict judge(const Position& at, const Work& work) const noexcept;
+  Readiness readiness_of(const Position& at, const Work& work) const noexcept;
   std::uint16_t next_payload(std::uint32_t left) const noexcept;
 
   // completion.cpp
   void complete_written() noexcept;
-  void fail_oldest(Verdict verdict) noexcept;
+  void fail_oldest(Readiness readiness) noexcept;
   /// Whether the confirmation with this index is in flight, and was sent before that request.
   bool confirmation_precedes(std::uint32_t index, Sequence request) const noexcept;
   std::optional<Sequence> find_culprit(const Terminate& message) const noexcept;
@@ -175,7 +175,7 @@ class Outbound {
   Sequence written_ = 0;
   /// The rest of a frame that the socket took part of. Copying it means that no reference to the
   /// consumer's memory outlives a call, and that a Terminate can always follow.
-  BufferPool::Loan remainder_;
+  BufferPool::Pointer remainder_;
 
   /// Counts the reads, atomics and confirmations that have been answered.
   std::uint32_t answered_ = 0;

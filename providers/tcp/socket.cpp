@@ -35,7 +35,7 @@ Socket Socket::open(const Address& own) noexcept {
   Socket opened(Descriptor::open([=] { return socket(family, SOCK_STREAM | socket_flags, 0); }));
   if (!opened) return opened;
   opened.set(IPPROTO_TCP, TCP_NODELAY, 1);
-  // On outgoing sockets too: only then can a listener share a port with one, or its TIME_WAIT.
+  // Outgoing sockets need this too, or their ports could not be listened on, even in TIME_WAIT.
   opened.set(SOL_SOCKET, SO_REUSEADDR, 1);
   if (own.is_loopback()) {
     // Nothing can be congested, so take the algorithm that costs least and never paces.
@@ -104,7 +104,8 @@ std::size_t Socket::undelivered() const noexcept {
 void Socket::keep_alive(std::chrono::seconds timeout) const noexcept {
   const int seconds = static_cast<int>(timeout.count());
   const int interval = std::max(1, seconds / 15);
-  // Connections made together must not all probe together, or their probes are dropped together.
+  // The descriptor varies the timing. Otherwise connections that were made together would probe in
+  // one burst, which a full queue could drop.
   const int probes = std::max(1, seconds / interval / 2 + get() % (seconds / interval / 4 + 1));
   set(IPPROTO_TCP, TCP_KEEPIDLE, seconds - probes * interval);
   set(IPPROTO_TCP, TCP_KEEPINTVL, interval);
@@ -129,7 +130,7 @@ Delivery Socket::delivery() const noexcept {
           .path_mtu = info.tcpi_pmtu};
 }
 
-// Each step of the set-up is answered by the next, which can carry the acknowledgement.
+// Each message of the set-up is answered at once, and the answer can carry TCP's acknowledgement.
 void Socket::delay_acknowledgements() const noexcept { set(IPPROTO_TCP, TCP_QUICKACK, 0); }
 
 void Socket::set(int level, int option, int value) const noexcept {

@@ -1,5 +1,5 @@
 // A non-blocking TCP socket. Its calls bypass libc's wrappers, which are cancellation points: a
-// thread must not die holding the IA's lock, and the check is not free.
+// thread must not be cancelled while it holds the IA's lock, and the wrappers' check takes time.
 #pragma once
 
 #include <sys/socket.h>

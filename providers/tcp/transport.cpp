@@ -11,12 +11,12 @@
 namespace dapl::tcp {
 namespace {
 
-/// With the prefix of MPA and the mark of a rejection, this fits what Soft-iWARP takes.
+/// Soft-iWARP's limit on private data, less MPA's depth fields and the reject mark.
 constexpr int max_private_data = 244;
 
-/// Merely being in an epoll set adds some 5% to a socket's latency, so the hot one is taken out
-/// once it has been busy for long enough to repay the two system calls.
-constexpr std::uint32_t streak_to_unwatch = 32;
+/// Merely being in an epoll set adds some 5% to a socket's latency, so the busiest socket is taken
+/// out, once it has been busy for long enough to repay the two system calls.
+constexpr std::uint32_t busy_polls_to_unwatch = 32;
 
 /// While closing or exiting, each sign that a peer is taking data earns it this much more time.
 constexpr std::chrono::seconds linger_extension{5};
@@ -52,7 +52,7 @@ std::unique_ptr<dapl::Connection> Transport::create_connection(ConnectionHost& h
 
 bool Transport::poll() noexcept {
   ++round_;
-  if (deferred_.empty()) return poll_hot();
+  if (deferred_.empty()) return poll_busiest();
   flush_deferred();
   return true;
 }
@@ -61,35 +61,36 @@ void Transport::flush_deferred() noexcept {
   while (!deferred_.empty()) deferred_.front().flush();
 }
 
-bool Transport::poll_hot() noexcept {
-  if (hot_ == nullptr || hot_->receive() == 0) return false;
-  if (hot_ != nullptr && !armed_ && ++streak_ == streak_to_unwatch) hot_->set_polled(true);
+bool Transport::poll_busiest() noexcept {
+  if (busiest_ == nullptr || busiest_->receive() == 0) return false;
+  if (busiest_ != nullptr && !armed_ && ++busy_polls_ == busy_polls_to_unwatch)
+    busiest_->set_polled(true);
   return true;
 }
 
-void Transport::heat(Connection& connection) noexcept {
-  if (warm_ == &connection) {
-    hot_ = warm_;
+void Transport::note_input(Connection& connection) noexcept {
+  if (last_active_ == &connection) {
+    busiest_ = last_active_;
     return;
   }
-  if (warm_ != nullptr) cool(*warm_);
-  warm_ = &connection;
+  if (last_active_ != nullptr) stop_polling(*last_active_);
+  last_active_ = &connection;
 }
 
-void Transport::cool(const Connection& connection) noexcept {
-  if (warm_ != &connection) return;
-  end_streak();
-  warm_ = hot_ = nullptr;
+void Transport::stop_polling(const Connection& connection) noexcept {
+  if (last_active_ != &connection) return;
+  watch_busiest();
+  last_active_ = busiest_ = nullptr;
 }
 
-void Transport::end_streak() noexcept {
-  streak_ = 0;
-  if (hot_ != nullptr) hot_->set_polled(false);
+void Transport::watch_busiest() noexcept {
+  busy_polls_ = 0;
+  if (busiest_ != nullptr) busiest_->set_polled(false);
 }
 
 void Transport::set_armed(bool armed) noexcept {
   armed_ = armed;
-  if (armed) end_streak();
+  if (armed) watch_busiest();
 }
 
 std::size_t Transport::check_deliveries() noexcept {

@@ -1,4 +1,4 @@
-// An IA of the tcp provider: what its connections share, and whose turn it is.
+// An IA of the tcp provider: what its connections share, and which of them poll() serves.
 #pragma once
 
 #include <boost/intrusive/list.hpp>
@@ -45,7 +45,7 @@ class Transport final : public soft::Transport {
     return true;
   }
 
-  /// The connection has an established stream, for as long as it lives.
+  /// Lists a connection whose set-up is over, so that its peer is told when the process exits.
   void add_stream(Connection& connection) noexcept { streams_.push_back(connection); }
 
   /// The connection has written something, which its peer's host must acknowledge in time.
@@ -55,10 +55,11 @@ class Transport final : public soft::Transport {
     if (!delivery_timer_.running()) delivery_timer_.start(delivery_check_interval);
   }
 
-  /// The reactor found input there. If it does so twice running, the connection becomes the hot
-  /// one, which poll() reads without asking epoll first.
-  void heat(Connection& connection) noexcept;
-  void cool(const Connection& connection) noexcept;
+  /// The reactor found input on this connection. After twice in a row it counts as the busiest,
+  /// which poll() reads without asking epoll first.
+  void note_input(Connection& connection) noexcept;
+  /// Leaves the connection to the reactor again.
+  void stop_polling(const Connection& connection) noexcept;
 
  private:
   static constexpr std::chrono::seconds delivery_check_interval{1};
@@ -70,8 +71,8 @@ class Transport final : public soft::Transport {
   /// Returns the bytes that peers' hosts have yet to acknowledge.
   std::size_t check_deliveries() noexcept;
   void flush_deferred() noexcept;
-  bool poll_hot() noexcept;
-  void end_streak() noexcept;
+  bool poll_busiest() noexcept;
+  void watch_busiest() noexcept;
 
   TransportHost& host_;
   Settings settings_;
@@ -79,15 +80,17 @@ class Transport final : public soft::Transport {
   Address address_;
   BufferPool buffers_;
   Closer closer_;
+  /// Connections that may have unacknowledged output.
   List<SendingHook> sending_;
   Timer delivery_timer_;
   List<StreamHook> streams_;
   List<DeferredHook> deferred_;
-  Connection* warm_ = nullptr;
-  /// Null, or the same as `warm_`.
-  Connection* hot_ = nullptr;
-  /// The polls that found input there since it became hot, or a thread last slept.
-  std::uint32_t streak_ = 0;
+  /// Where the reactor last found input.
+  Connection* last_active_ = nullptr;
+  /// The connection that poll() reads: null, or the same as `last_active_`.
+  Connection* busiest_ = nullptr;
+  /// Polls that found input on it, since it became the busiest or a thread last slept.
+  std::uint32_t busy_polls_ = 0;
   bool armed_ = false;
   std::uint64_t round_ = 1;
   Batch batch_;

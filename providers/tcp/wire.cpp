@@ -60,9 +60,9 @@ void Crc::store(std::byte* to) const noexcept {
   std::memcpy(to, &field, crc_size);
 }
 
-void seal(std::span<std::byte> frame) noexcept { store_crc(frame, frame.last(crc_size).data()); }
+void set_crc(std::span<std::byte> frame) noexcept { store_crc(frame, frame.last(crc_size).data()); }
 
-bool is_sealed(Bytes frame) noexcept {
+bool has_valid_crc(Bytes frame) noexcept {
   std::array<std::byte, crc_size> expected;
   store_crc(frame, expected.data());
   return std::ranges::equal(expected, frame.last(crc_size));

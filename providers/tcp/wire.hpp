@@ -222,8 +222,8 @@ class Crc {
 };
 
 /// Fills in the CRC field of a frame that is otherwise whole.
-void seal(std::span<std::byte> frame) noexcept;
-bool is_sealed(Bytes frame) noexcept;
+void set_crc(std::span<std::byte> frame) noexcept;
+bool has_valid_crc(Bytes frame) noexcept;
 
 // The payloads that RDMAP defines. Each `encode` and `decode` takes `size` bytes.
 

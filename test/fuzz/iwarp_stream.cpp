@@ -237,7 +237,7 @@ class Stream {
     store<std::uint16_t>(&in_flight_[start], content.size());
     queue_bytes(content);
     in_flight_.resize(start + frame_size(&in_flight_[start]));
-    seal(std::span(in_flight_).subspan(start));
+    set_crc(std::span(in_flight_).subspan(start));
   }
 
   void deliver(std::size_t most) {
@@ -252,7 +252,8 @@ class Stream {
     Inbound::Stop stop = inbound_.consume(rest);
     if (stop == Inbound::Stop::ready) stop = inbound_.consume(rest);
     check(stop != Inbound::Stop::terminated || consumer_.has_ended(), "the core hears of an end");
-    check(stop != Inbound::Stop::hungry || rest.size() < max_frame_size, "left-overs are bounded");
+    check(stop != Inbound::Stop::need_input || rest.size() < max_frame_size,
+          "left-overs are bounded");
     if (stop == Inbound::Stop::disconnect)
       consumer_.ended(Outcome::disconnected, "by the peer", {});
     left_over_.assign(rest.begin(), rest.end());
@@ -307,21 +308,21 @@ class Stream {
 };
 
 /// The MPA request or reply that comes before the frames.
-void check_greeting(tcp::Bytes bytes) {
+void check_startup_frame(tcp::Bytes bytes) {
   constexpr Depths own{4, 4};
-  for (const auto kind : {Greeting::Kind::request, Greeting::Kind::reply}) {
-    const auto [state, size, greeting] = parse_greeting(kind, bytes);
-    check(state != ParsedGreeting::State::partial || bytes.size() < Greeting::max_size,
-          "a greeting is bounded");
-    if (state != ParsedGreeting::State::whole) continue;
-    check(size <= bytes.size() && fuzz::lies_within(greeting.private_data, bytes.first(size)),
-          "private data is part of the greeting");
-    if (const auto reason = rejection_data(greeting)) {
+  for (const auto kind : {StartupFrame::Kind::request, StartupFrame::Kind::reply}) {
+    const auto [state, size, startup] = parse_startup_frame(kind, bytes);
+    check(state != ParsedStartupFrame::State::partial || bytes.size() < StartupFrame::max_size,
+          "a startup frame is bounded");
+    if (state != ParsedStartupFrame::State::whole) continue;
+    check(size <= bytes.size() && fuzz::lies_within(startup.private_data, bytes.first(size)),
+          "private data is part of the startup frame");
+    if (const auto reason = rejection_data(startup)) {
       check(fuzz::lies_within(*reason, bytes), "so is a rejection's");
     }
-    const auto terms = kind == Greeting::Kind::reply
-                           ? initiator_terms(greeting, own, false)
-                           : responder_terms(make_acceptance(greeting, own, false, {}), own);
+    const auto terms = kind == StartupFrame::Kind::reply
+                           ? initiator_terms(startup, own, false)
+                           : responder_terms(make_acceptance(startup, own, false, {}), own);
     check(!terms || (terms->depths.in <= own.in && terms->depths.out <= own.out),
           "a peer cannot raise our read depths");
   }
@@ -340,7 +341,7 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   fuzz::Input input(data, size);
   const unsigned options = input.byte();
   if (options >= 0x80) {
-    check_greeting(input.rest());
+    check_startup_frame(input.rest());
     return 0;
   }
   next_key = 0;

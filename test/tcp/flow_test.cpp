@@ -72,7 +72,7 @@ TEST_F(OtherPeer, AWriteCompletesOnlyWhenItsEmptyReadIsAnswered) {
 }
 
 TEST_F(OtherPeer, OneThatGrantsNoReadsOrMayBeSoftIwarpGetsNoEmptyRead) {
-  using Enhanced = Greeting::Enhanced;
+  using Enhanced = StartupFrame::Enhanced;
   for (const Enhanced& reply :
        {Enhanced{.peer_to_peer = true, .ready_by_send = true},
         Enhanced{.depths = {4, 4}, .peer_to_peer = true, .ready_by_write = true}}) {
@@ -80,8 +80,8 @@ TEST_F(OtherPeer, OneThatGrantsNoReadsOrMayBeSoftIwarpGetsNoEmptyRead) {
     const MockListener server;
     support::start_connect(endpoint, server.address());
     MockPeer peer = server.accept();
-    peer.greeting(Greeting::Kind::request);
-    peer.send(Greeting{.kind = Greeting::Kind::reply, .enhanced = reply}.encode());
+    peer.startup(StartupFrame::Kind::request);
+    peer.send(StartupFrame{.kind = StartupFrame::Kind::reply, .enhanced = reply}.encode());
     support::await_established(endpoint);
     endpoint.write(word, somewhere);
     next_success(endpoint.request_evd);
@@ -124,7 +124,8 @@ TEST_F(OtherPeer, OneThatSetsUpAsDappleDoesButTakesNoNoticesGetsAFin) {
     const MockListener server;
     support::start_connect(endpoint, server.address());
     MockPeer peer = server.accept();
-    peer.send(make_acceptance(peer.greeting(Greeting::Kind::request), {4, 4}, false, {}).encode());
+    peer.send(
+        make_acceptance(peer.startup(StartupFrame::Kind::request), {4, 4}, false, {}).encode());
     support::await_established(endpoint);
     endpoint.send(word);
     disconnect(endpoint);

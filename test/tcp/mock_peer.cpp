@@ -38,7 +38,7 @@ Octets frame(Header header, const Octets& payload, bool crc) {
   Octets bytes(header_size(header.opcode) + payload.size() + trailer_size(payload.size()));
   encode(header, bytes.data());
   std::ranges::copy(payload, &bytes[header_size(header.opcode)]);
-  if (crc) seal(bytes);
+  if (crc) set_crc(bytes);
   return bytes;
 }
 
@@ -87,12 +87,12 @@ bool MockPeer::read(std::byte* to, std::size_t count) const {
   return true;
 }
 
-Greeting MockPeer::greeting(Greeting::Kind kind) {
-  greeting_.clear();
+StartupFrame MockPeer::startup(StartupFrame::Kind kind) {
+  startup_.clear();
   for (;;) {
-    if (!read(&greeting_.emplace_back(), 1)) throw support::Failure("no greeting came");
-    const ParsedGreeting parsed = parse_greeting(kind, greeting_);
-    if (parsed.state == ParsedGreeting::State::whole) return parsed.greeting;
+    if (!read(&startup_.emplace_back(), 1)) throw support::Failure("no startup frame came");
+    const ParsedStartupFrame parsed = parse_startup_frame(kind, startup_);
+    if (parsed.state == ParsedStartupFrame::State::whole) return parsed.startup;
   }
 }
 
@@ -105,7 +105,7 @@ std::optional<MockPeer::Frame> MockPeer::next_frame() const {
     throw support::Failure("a frame was cut short or malformed");
   }
   const std::byte* payload = &bytes[header_size(header.opcode)];
-  return Frame{header, {payload, payload + header.payload}, is_sealed(bytes)};
+  return Frame{header, {payload, payload + header.payload}, has_valid_crc(bytes)};
 }
 
 Terminate MockPeer::termination() const {
@@ -147,12 +147,12 @@ MockPeer MockListener::accept() const {
 MockedEndpoint::MockedEndpoint(support::Adapter& adapter, bool crc, const DAT_EP_ATTR& attributes)
     : endpoint(adapter.endpoint(attributes)) {
   const support::Listener listener = adapter.listen();
-  Greeting request = make_request({4, 4}, crc, {});
+  StartupFrame request = make_request({4, 4}, crc, {});
   request.enhanced->ready_by_send = false;
   peer.connect(listener.address);
   peer.send(request.encode());
   support::must(dat_cr_accept(support::next_request(listener.evd), endpoint.handle, 0, nullptr));
-  peer.send(frame({.opcode = Opcode::write}, {}, peer.greeting(Greeting::Kind::reply).crc));
+  peer.send(frame({.opcode = Opcode::write}, {}, peer.startup(StartupFrame::Kind::reply).crc));
   support::await_established(endpoint);
 }
 

@@ -33,7 +33,7 @@ class MockPeer {
   struct Frame {
     dapl::tcp::Header header;
     Octets payload;
-    bool sealed;
+    bool crc_valid;
   };
 
   /// Not yet connected.
@@ -49,7 +49,7 @@ class MockPeer {
   void reset();
 
   /// Its private data lasts until the next call.
-  dapl::tcp::Greeting greeting(dapl::tcp::Greeting::Kind kind);
+  dapl::tcp::StartupFrame startup(dapl::tcp::StartupFrame::Kind kind);
   /// Nothing at the end of the stream.
   std::optional<Frame> next_frame() const;
   /// Skips to the Terminate, and throws if the stream ends without one.
@@ -63,7 +63,7 @@ class MockPeer {
   bool read(std::byte* to, std::size_t count) const;
 
   support::Descriptor socket_;
-  Octets greeting_;
+  Octets startup_;
 };
 
 class MockListener {

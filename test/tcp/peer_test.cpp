@@ -178,7 +178,7 @@ TEST_F(Peer, CrcIsUsedWhenEitherSideAsks) {
     next_success(link.endpoint.recv_evd);
     link.endpoint.send(buffer);
     const auto echo = link.peer.next_frame().value();
-    EXPECT_TRUE(echo.sealed);
+    EXPECT_TRUE(echo.crc_valid);
     EXPECT_EQ(echo.payload, Octets(5001, std::byte{7}));
   }
 }

@@ -15,7 +15,7 @@ namespace {
 using namespace dapl::tcp;
 using dapl::Operation;
 using Statuses = std::vector<dapl::Status>;
-using State = ParsedGreeting::State;
+using State = ParsedStartupFrame::State;
 using Stop = Inbound::Stop;
 
 Octets hex(std::string_view digits) {
@@ -33,8 +33,8 @@ Octets reply_bytes(const std::string& rest) {
   return hex("4d504120494420526570204672616d65" + rest);
 }
 
-Greeting request_from(const Octets& bytes) {
-  return parse_greeting(Greeting::Kind::request, bytes).greeting;
+StartupFrame request_from(const Octets& bytes) {
+  return parse_startup_frame(StartupFrame::Kind::request, bytes).startup;
 }
 
 void scramble(Octets& bytes, std::mt19937& random) {
@@ -61,7 +61,7 @@ TEST(Crc, MatchesTheVectorsOfRfc3720) {
   for (std::size_t at = 0; at < rising.size(); ++at) rising[at] = static_cast<std::byte>(at);
   const auto crc_field = [](Octets frame) {
     frame.resize(frame.size() + crc_size);
-    seal(frame);
+    set_crc(frame);
     return Octets(frame.end() - crc_size, frame.end());
   };
   EXPECT_EQ(crc_field(Octets(32)), hex("aa36918a"));
@@ -90,7 +90,8 @@ TEST(Mpa, AnswersEachKindOfRequestInKind) {
 
 TEST(Mpa, RecognisesTheRequestThatSoftIwarpMakes) {
   const auto suspects = [](const std::string& request) {
-    const Greeting reply = make_acceptance(request_from(request_bytes(request)), {4, 4}, false, {});
+    const StartupFrame reply =
+        make_acceptance(request_from(request_bytes(request)), {4, 4}, false, {});
     return responder_terms(reply, {4, 4}).may_be_soft_iwarp;
   };
   EXPECT_TRUE(suspects("10 02 0004 0004 0004"));
@@ -106,17 +107,17 @@ TEST(Mpa, MarksOnlyAConsumersRejection) {
             reply_bytes("30 02 0004 00000000"));
 }
 
-TEST(Mpa, WaitsForAllOfAGreetingAndRefusesABadOne) {
+TEST(Mpa, WaitsForAllOfAStartupFrameAndRefusesABadOne) {
   const Octets whole = request_bytes("10 02 0006 8003 8005 aabb");
   for (std::size_t size = 0; size < whole.size(); ++size) {
-    EXPECT_EQ(parse_greeting(Greeting::Kind::request, Bytes(whole).first(size)).state,
+    EXPECT_EQ(parse_startup_frame(StartupFrame::Kind::request, Bytes(whole).first(size)).state,
               State::partial);
   }
-  EXPECT_EQ(parse_greeting(Greeting::Kind::request, whole).state, State::whole);
+  EXPECT_EQ(parse_startup_frame(StartupFrame::Kind::request, whole).state, State::whole);
   for (const Octets& bad : {hex("474554"), reply_bytes("00 01 0000"), request_bytes("00 00 0000"),
                             request_bytes("00 03 0000"), request_bytes("00 01 0201"),
                             request_bytes("10 02 0003 000000")}) {
-    EXPECT_EQ(parse_greeting(Greeting::Kind::request, bad).state, State::malformed);
+    EXPECT_EQ(parse_startup_frame(StartupFrame::Kind::request, bad).state, State::malformed);
   }
 }
 
@@ -212,7 +213,7 @@ TEST(Stream, CarriesEverythingHoweverTheSocketCutsIt) {
 
     for (int turn = 0; ends[0].outbound.pending() || ends[1].outbound.pending(); ++turn) {
       const Octets bytes = ends[turn % 2].write(random() % (random() % 2 == 0 ? 50 : 100'000));
-      ASSERT_EQ(ends[1 - turn % 2].read(bytes), Stop::hungry);
+      ASSERT_EQ(ends[1 - turn % 2].read(bytes), Stop::need_input);
     }
     for (const StreamEnd& end : ends) {
       EXPECT_EQ(end.completed, Statuses(12, DAT_DTO_SUCCESS));
@@ -285,7 +286,7 @@ TEST(Stream, AWriteWaitsBehindASendWithNoReceive) {
   EXPECT_EQ(far.read(near.write()), Stop::stalled);
   EXPECT_EQ(target.bytes, Octets(8));
   far.post(Operation::receive, far.memory(8));
-  EXPECT_EQ(far.read(), Stop::hungry);
+  EXPECT_EQ(far.read(), Stop::need_input);
   EXPECT_EQ(target.bytes, source.bytes);
 }
 
@@ -369,7 +370,7 @@ TEST(Stream, AnEmptyWriteIsNeverTakenForANotice) {
   StreamEnd far(between_dapple_ends);
   exchange(near, far);
   near.post(Operation::write, near.memory(0)).remote_key = header_of(Notice::disconnect).key;
-  EXPECT_EQ(far.read(near.write()), Stop::hungry);
+  EXPECT_EQ(far.read(near.write()), Stop::need_input);
 }
 
 TEST(Stream, MemoryFreedInMidMessageIsLeftAlone) {

@@ -24,7 +24,7 @@ using support::next_event;
 using support::next_request;
 using support::next_success;
 
-constexpr Greeting::Kind reply = Greeting::Kind::reply;
+constexpr StartupFrame::Kind reply = StartupFrame::Kind::reply;
 const Octets request = make_request({4, 4}, false, {}).encode();
 
 DAT_RETURN listen_on(Adapter& adapter, DAT_CONN_QUAL qualifier) {
@@ -43,10 +43,10 @@ rlim_t limit_descriptors(rlim_t limit) {
 
 class Accepting : public testing::Test {
  protected:
-  Greeting accept(const Greeting& greeting) {
-    peer.send(greeting.encode());
+  StartupFrame accept(const StartupFrame& startup) {
+    peer.send(startup.encode());
     must(dat_cr_accept(next_request(listener.evd), endpoint.handle, 0, nullptr));
-    return peer.greeting(reply);
+    return peer.startup(reply);
   }
 
   Adapter adapter{"tcp"};
@@ -72,8 +72,8 @@ TEST_F(Accepting, DropsWhatIsNoRequestAndTurnsDownMarkers) {
   EXPECT_TRUE(hasty.is_dropped());
 
   MockPeer marking(listener.address);
-  marking.send(Greeting{.revision = 1, .markers = true}.encode());
-  const Greeting answer = marking.greeting(reply);
+  marking.send(StartupFrame{.revision = 1, .markers = true}.encode());
+  const StartupFrame answer = marking.startup(reply);
   EXPECT_TRUE(answer.rejected);
   EXPECT_FALSE(rejection_data(answer));
   support::must_be_empty(listener.evd);
@@ -107,9 +107,9 @@ TEST_F(Accepting, FailsOnAWrongReadyMessage) {
 }
 
 TEST_F(Accepting, FailsIfTheRequesterGaveUp) {
-  for (const Octets& greeting : {request, Greeting{.revision = 1}.encode()}) {
+  for (const Octets& startup : {request, StartupFrame{.revision = 1}.encode()}) {
     MockPeer quitter(listener.address);
-    quitter.send(greeting);
+    quitter.send(startup);
     DAT_CR_HANDLE pending = next_request(listener.evd);
     quitter.close();
     const Endpoint late = adapter.endpoint();
@@ -207,7 +207,7 @@ class Connecting : public testing::Test {
   MockPeer answer(const Octets& bytes) {
     support::start_connect(endpoint, server.address(), {}, 20s);
     MockPeer peer = server.accept();
-    peer.greeting(Greeting::Kind::request);
+    peer.startup(StartupFrame::Kind::request);
     peer.send(bytes);
     return peer;
   }
@@ -219,16 +219,16 @@ class Connecting : public testing::Test {
 
 TEST_F(Connecting, TakesARevisionOneReplyWithAFrameBehindIt) {
   endpoint.recv(adapter.buffer(8));
-  const MockPeer peer = answer(Greeting{.kind = reply, .revision = 1}.encode() +
+  const MockPeer peer = answer(StartupFrame{.kind = reply, .revision = 1}.encode() +
                                frame({.opcode = Opcode::send, .number = 1}, Octets(5)));
   support::await_established(endpoint);
   EXPECT_EQ(next_success(endpoint.recv_evd).transfered_length, 5U);
 }
 
 TEST_F(Connecting, RepeatsItsEmptyWriteToASilentResponder) {
-  const MockPeer peer =
-      answer(Greeting{.kind = reply, .enhanced = {{.peer_to_peer = true, .ready_by_write = true}}}
-                 .encode());
+  const MockPeer peer = answer(
+      StartupFrame{.kind = reply, .enhanced = {{.peer_to_peer = true, .ready_by_write = true}}}
+          .encode());
   for (int count = 0; count < 2; ++count) {
     EXPECT_EQ(peer.next_frame().value().header, (Header{.opcode = Opcode::write, .key = 1}));
   }
@@ -236,8 +236,8 @@ TEST_F(Connecting, RepeatsItsEmptyWriteToASilentResponder) {
 
 TEST_F(Connecting, FailsOnAReplyThatItCannotKeepTo) {
   for (const Octets& bytes :
-       {Octets(30, std::byte{'x'}), Greeting{.kind = reply, .markers = true}.encode(),
-        Greeting{.kind = reply, .enhanced = {{.peer_to_peer = true, .ready_by_read = true}}}
+       {Octets(30, std::byte{'x'}), StartupFrame{.kind = reply, .markers = true}.encode(),
+        StartupFrame{.kind = reply, .enhanced = {{.peer_to_peer = true, .ready_by_read = true}}}
             .encode()}) {
     endpoint = adapter.endpoint();
     const MockPeer peer = answer(bytes);
@@ -264,7 +264,7 @@ TEST_F(Connecting, MapsALargeQualifierAsOpenFabricsDoes) {
   if (address.qualifier < 33534) GTEST_SKIP() << "no large qualifier maps to this port";
   address.qualifier += DAT_CONN_QUAL{32001} * 1'000'000 - 33534;
   support::start_connect(endpoint, address);
-  EXPECT_TRUE(server.accept().greeting(Greeting::Kind::request).enhanced);
+  EXPECT_TRUE(server.accept().startup(StartupFrame::Kind::request).enhanced);
 }
 
 TEST(Settings, ABadValueFailsTheOpenAndIsNamed) {
@@ -375,7 +375,7 @@ TEST_F(TwoHosts, CrcIsAskedOfAnotherHostOnly) {
     }();
     peer.send(request);
     must(dat_cr_accept(next_request(listener.evd), server.endpoint().handle, 0, nullptr));
-    return peer.greeting(reply).crc;
+    return peer.startup(reply).crc;
   };
   EXPECT_TRUE(asks_for_crc(*near_, ""));
   EXPECT_FALSE(asks_for_crc(*near_, "0"));

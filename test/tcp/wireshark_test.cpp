@@ -8,10 +8,10 @@
 
 #include <array>
 #include <cstdio>
-#include <cstdlib>
 #include <string>
 
 #include "test/support/network.hpp"
+#include "test/support/process.hpp"
 #include "test/tcp/mock_peer.hpp"
 
 namespace tcp_test {
@@ -42,11 +42,9 @@ class Capture {
         "tshark -n -O iwarp_mpa,iwarp_ddp_rdmap -o tcp.try_heuristic_first:TRUE "
         "--disable-protocol rpcordma -r /proc/self/fd/" +
         std::to_string(file.get());
-    FILE* output = popen(command.c_str(), "r");
-    std::string text;
-    for (int next = 0; (next = std::fgetc(output)) != EOF;) text += static_cast<char>(next);
-    if (pclose(output) != 0) throw support::Failure("tshark failed");
-    return text;
+    const support::Outcome tshark = support::run_shell(command);
+    if (tshark.status != 0) throw support::Failure("tshark failed: " + tshark.err);
+    return tshark.out;
   }
 
  private:
@@ -101,7 +99,8 @@ void converse() {
 
 TEST(Wireshark, DecodesEveryLayerAndFindsNothingMalformed) {
   if (!support::NetworkNamespace::available()) GTEST_SKIP() << "cannot make a network namespace";
-  if (std::system("command -v tshark >/dev/null") != 0) GTEST_SKIP() << "tshark is not installed";
+  if (support::run_shell("command -v tshark").status != 0)
+    GTEST_SKIP() << "tshark is not installed";
   const support::NetworkNamespace network;
   const support::NetworkNamespace::Visit visit(network);
   const Capture capture;
