@@ -101,7 +101,7 @@ DAT_RETURN rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle,
   if (!unbinds) {
     if (const DAT_RETURN refusal = place_window(range, *rmr, *lmr, *triplet)) return refusal;
     // On a disconnected endpoint the request is flushed at once, and opens nothing.
-    if (Connection* connection = endpoint->connection()) {
+    if (Connection* connection = endpoint->connector().connection()) {
       binding = std::make_shared<Binding>(adapter, range);
       binding->open_window(*lmr, *triplet, rmr->scope() == DAT_RMR_SCOPE_EP ? connection : nullptr);
     }
@@ -166,7 +166,7 @@ DAT_RETURN lmr_fmr(DAT_LMR_HANDLE handle, DAT_PVOID address, DAT_VLEN pages,
   }
 
   std::shared_ptr<Binding> binding;
-  if (Connection* connection = endpoint->connection()) {
+  if (Connection* connection = endpoint->connector().connection()) {
     binding = std::make_shared<Binding>(adapter, range);
     binding->register_memory(*lmr,
                              lmr->fast()->scope == dat::LmrScope::endpoint ? connection : nullptr);

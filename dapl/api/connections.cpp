@@ -2,6 +2,7 @@
 
 #include "dapl/api/checks.hpp"
 #include "dapl/api/entry.hpp"
+#include "dapl/endpoint/datagram_peers.hpp"
 #include "dapl/endpoint/service_point.hpp"
 
 namespace dapl::api {
@@ -25,7 +26,10 @@ DAT_RETURN connect(Endpoint& endpoint, const Address& address, Qualifier qualifi
           adapter, size, data, adapter.capabilities().max_connect_data, next(timeout_argument))) {
     return refusal;
   }
-  return endpoint.connect(address, qualifier, timeout, bytes_of(size, data));
+  const ConnectSpec spec{address.with_port(0), qualifier, bytes_of(size, data),
+                         deadline_after(timeout)};
+  auto peers = DatagramPeers::of(endpoint);
+  return peers ? peers->connect(spec) : endpoint.connector().connect(spec);
 }
 
 DAT_RETURN ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL qualifier,
@@ -47,14 +51,14 @@ DAT_RETURN ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, DAT_
                           DAT_COUNT size, DAT_PVOID data, DAT_QOS /*hint*/) {
   const Locked<Endpoint> endpoint(handle);
   if (!endpoint) return stale<Endpoint>();
-  const auto* model = endpoint->adapter().find<Endpoint>(model_handle);
+  auto* model = endpoint->adapter().find<Endpoint>(model_handle);
   if (model == nullptr) return stale<Endpoint>();
   if (model->state() != states::connected) {
     return dat::fail(dat::invalid_state(refusal_in(model->state())),
                      "%s: the endpoint to duplicate is not connected", model->adapter().label());
   }
-  return connect(*endpoint, model->remote_address(), model->remote_qualifier(), timeout,
-                 DAT_INVALID_ARG3, size, data);
+  return connect(*endpoint, model->connector().remote_address(),
+                 model->connector().remote_qualifier(), timeout, DAT_INVALID_ARG3, size, data);
 }
 
 DAT_RETURN ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR given, DAT_TIMEOUT timeout,
@@ -65,20 +69,27 @@ DAT_RETURN ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR given, DAT
   return connect(*endpoint, address, address.port(), timeout, DAT_INVALID_ARG3, size, data);
 }
 
+/// Closes a connection that has ended. True if a peer's running copy prevents that for now.
+bool awaits_copy(Endpoint& endpoint) noexcept {
+  Connector& connector = endpoint.connector();
+  if (connector.has_ended()) connector.settle();
+  return connector.has_ended();
+}
+
 DAT_RETURN ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags) {
   {
     const Locked<Endpoint> endpoint(handle);
     if (!endpoint) return stale<Endpoint>();
     if (const DAT_RETURN refusal = check_close_flags(flags)) return refusal;
-    const DAT_RETURN code = endpoint->disconnect(flags);
-    if (flags == DAT_CLOSE_GRACEFUL_FLAG || !endpoint->awaits_copy()) return code;
+    const DAT_RETURN code = endpoint->connector().disconnect(flags);
+    if (flags == DAT_CLOSE_GRACEFUL_FLAG || !awaits_copy(*endpoint)) return code;
   }
   // Consumers expect an abrupt disconnect to be over when it returns. Only a peer that is stalled
   // in a copy leaves the endpoint DISCONNECT_PENDING, until that copy ends.
   for (Backoff backoff; !backoff.overdue();) {
     backoff.pause();
     const Locked<Endpoint> endpoint(handle);
-    if (!endpoint || !endpoint->awaits_copy()) break;
+    if (!endpoint || !awaits_copy(*endpoint)) break;
   }
   return DAT_SUCCESS;
 }

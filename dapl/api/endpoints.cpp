@@ -204,7 +204,7 @@ DAT_RETURN ep_free(DAT_EP_HANDLE handle) {
   return outwait_copies<Endpoint>(
       handle, [](Endpoint& endpoint, bool /*overdue*/) -> std::optional<DAT_RETURN> {
         if (const DAT_RETURN refusal = endpoint.check(Input::free)) return refusal;
-        if (!endpoint.quiesce()) return std::nullopt;
+        if (!endpoint.connector().quiesce()) return std::nullopt;
         endpoint.adapter().destroy(endpoint);
         return DAT_SUCCESS;
       });

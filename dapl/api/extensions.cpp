@@ -9,6 +9,7 @@
 #include "dapl/api/entry.hpp"
 #include "dapl/api/ia.hpp"
 #include "dapl/api/transfers.hpp"
+#include "dapl/endpoint/datagram_peers.hpp"
 #include "dapl/ia/counters.hpp"
 
 namespace dapl::api {
@@ -71,7 +72,7 @@ DAT_RETURN post_datagram(Endpoint& endpoint, Arguments& arguments) {
   const Scatter scatter = arguments.next_scatter();
   const auto* peer = arguments.next<DAT_IB_ADDR_HANDLE*>();
   work.cookie = arguments.next<DAT_DTO_COOKIE>().as_64;
-  if (endpoint.attributes().service() == Service::datagram) {
+  if (DatagramPeers::of(endpoint)) {
     if (peer == nullptr || peer->ah == nullptr) {
       return bad_argument(DAT_INVALID_ARG4, "the address handle is null");
     }
@@ -81,14 +82,15 @@ DAT_RETURN post_datagram(Endpoint& endpoint, Arguments& arguments) {
 }
 
 DAT_RETURN forget_peer(Endpoint& endpoint, DAT_EXTENDED_OP operation, Arguments& arguments) {
-  if (endpoint.attributes().service() != Service::datagram) {
+  if (!DatagramPeers::of(endpoint)) {
     return dat::fail(dat::not_supported(), "only a UD endpoint has peers to free");
   }
   bool known = false;
   if (operation == DAT_IB_UD_CM_FREE_OP) {
-    known = endpoint.forget_private_data(arguments.next<DAT_CONTEXT>().as_ptr);
+    known = endpoint.connector().private_data().drop(arguments.next<DAT_CONTEXT>().as_ptr);
   } else if (const auto* peer = arguments.next<DAT_IB_ADDR_HANDLE*>()) {
-    known = endpoint.connection() != nullptr && endpoint.connection()->forget_peer(peer->ah);
+    Connection* const connection = endpoint.connector().connection();
+    known = connection != nullptr && connection->forget_peer(peer->ah);
   }
   if (known) return DAT_SUCCESS;
   return bad_argument(DAT_INVALID_ARG2, "it is not from an event of this endpoint, or was freed");

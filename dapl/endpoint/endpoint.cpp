@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdio>
 
+#include "dapl/endpoint/datagram_peers.hpp"
 #include "dat/base/names.hpp"
 
 namespace dapl {
@@ -30,14 +31,15 @@ Endpoint::Endpoint(Adapter& adapter, const EndpointLinks& links,
   receives_ = WorkQueue(receive_capacity(links, attributes));
   // A zero-filled structure asks for no watermark.
   if (links.srq && attributes->srq_soft_hw > 0) soft_watermark_ = attributes->srq_soft_hw;
-  reserve_connection();
+  connector_.reserve();
   count_silent_streams(+1);
   update_simple_limits();
 }
 
 Endpoint::~Endpoint() {
   silenced_ = true;
-  close();
+  connector_.close();
+  flush();
   count_silent_streams(-1);
   adapter().tally().by_freed_endpoints += completed_;
 }
@@ -47,9 +49,9 @@ DAT_EP_PARAM Endpoint::parameters() noexcept {
           .ep_state = state_,
           .comm = {adapter().capabilities().address.family(), SOCK_STREAM, IPPROTO_TCP},
           .local_ia_address_ptr = adapter().address(),
-          .local_port_qual = local_qualifier_,
-          .remote_ia_address_ptr = remote_address_.get(),
-          .remote_port_qual = remote_qualifier_,
+          .local_port_qual = connector_.local_qualifier(),
+          .remote_ia_address_ptr = connector_.remote_address().get(),
+          .remote_port_qual = connector_.remote_qualifier(),
           .pz_handle = handle_of(links_.pz.get()),
           .recv_evd_handle = handle_of(links_.receive_evd.get()),
           .request_evd_handle = handle_of(links_.request_evd.get()),
@@ -65,30 +67,62 @@ DAT_RETURN Endpoint::check(Input input) const noexcept {
                    adapter().label(), name_of(input), handle(), dat::name_of(state_));
 }
 
+DAT_RETURN Endpoint::check_ready(Input input) const noexcept {
+  if (const DAT_RETURN refusal = check(input)) return refusal;
+  const bool active = input == Input::connect;
+  if (!links_.connect_evd) {
+    return dat::fail(
+        dat::invalid_handle(active ? DAT_INVALID_HANDLE_EVD_CONN : DAT_INVALID_HANDLE_EP),
+        "%s: the endpoint has no connection EVD of its own IA; give it one with dat_ep_modify",
+        adapter().label());
+  }
+  if (!links_.pz) {
+    return dat::fail(active ? dat::invalid_state(DAT_INVALID_STATE_EP_NOTREADY)
+                            : dat::invalid_handle(DAT_INVALID_HANDLE_EP),
+                     "%s: the endpoint has no PZ; give it one with dat_ep_modify",
+                     adapter().label());
+  }
+  return DAT_SUCCESS;
+}
+
 DAT_RETURN Endpoint::apply(Input input) noexcept {
   const Transition& step = transition(state_, input);
   if (step.action == Action::refuse || step.action == Action::ignore) return check(input);
 
+  const bool was_connected = is_connected();
   const DAT_EP_STATE from = std::exchange(state_, step.next);
   if (from != state_) log_transition(from, input, step.event);
-  if (step.action == Action::close) close();
-  if (step.event != no_event) raise(step.event, std::exchange(carried_, {}));
+  if (step.action == Action::close) {
+    connector_.close();
+    flush();
+  }
+  if (step.event != no_event) connector_.raise(step.event);
 
   if (input == Input::drain || input == Input::abort) ++disconnects_;
-  if (state_ == states::draining) adapter().settle_later(*this);
+  if (state_ == states::draining) adapter().settle_later(connector_);
   // Consumers of an SRQ wait for this, to know that the endpoint holds no more of its receives.
-  if (step.action == Action::close && links_.srq &&
-      (from == states::connected || from == states::draining)) {
+  if (step.action == Action::close && links_.srq && was_connected) {
     adapter().raise(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
   }
-  if (input == Input::reset) {
-    remote_address_ = {};
-    remote_qualifier_ = local_qualifier_ = 0;
-    private_data_.clear();
-    failure_.clear();
-  }
+  if (input == Input::reset) connector_.reset();
   update_simple_limits();
+  if (input == Input::established) check_watermarks();
   return DAT_SUCCESS;
+}
+
+void Endpoint::device_error() noexcept {
+  ++adapter().tally().device_errors;
+  // An endpoint with an SRQ raises the same event when it closes.
+  if (!links_.srq) adapter().raise(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
+}
+
+void Endpoint::peer_found(const DatagramPeer& peer, Bytes private_data) noexcept {
+  DatagramPeers(*this).found(peer, private_data);
+}
+
+void Endpoint::peer_failed(const Address& peer, Outcome outcome, std::string_view cause,
+                           Bytes reject_data) noexcept {
+  DatagramPeers(*this).failed(peer, outcome, cause, reject_data);
 }
 
 void Endpoint::log_transition(DAT_EP_STATE from, Input input,
@@ -96,7 +130,7 @@ void Endpoint::log_transition(DAT_EP_STATE from, Input input,
   const bool failed = state_ == states::disconnected && event != DAT_CONNECTION_EVENT_DISCONNECTED;
   if (failed && dat::logging(dat::Topic::error)) {
     dat::log(dat::Topic::error, "%s: EP %p: %s: %s", adapter().label(), handle(),
-             dat::name_of(event), failure_.c_str());
+             dat::name_of(event), connector_.failure().c_str());
   }
   if (dat::logging(dat::Topic::endpoint)) {
     dat::log(dat::Topic::endpoint, "%s: EP %p: %s -> %s (%s)", adapter().label(), handle(),
@@ -105,7 +139,7 @@ void Endpoint::log_transition(DAT_EP_STATE from, Input input,
 }
 
 void Endpoint::modify(const EndpointLinks& links, const EndpointAttributes& attributes) {
-  if (connection_) {
+  if (connector_.connection() != nullptr) {
     throw Error(dat::invalid_state(DAT_INVALID_STATE_EP_ACTCONNPENDING),
                 "%s: cannot modify a UD endpoint once it has connected or accepted",
                 adapter().label());
@@ -128,7 +162,7 @@ void Endpoint::modify(const EndpointLinks& links, const EndpointAttributes& attr
   WorkQueue requests(static_cast<std::uint32_t>(attributes->max_request_dtos));
   WorkQueue receives(receive_capacity(links, attributes));
 
-  drop_connection();  // One that was reserved has the old PZ and sizes.
+  connector_.close();  // One that was reserved has the old PZ and sizes.
   const bool same_pz = links.pz.get() == links_.pz.get();
   if (links.srq && attributes->srq_soft_hw != attributes_->srq_soft_hw) {
     soft_watermark_ = attributes->srq_soft_hw > 0 ? attributes->srq_soft_hw : DAT_HW_DEFAULT;
@@ -191,8 +225,7 @@ void Endpoint::check_watermarks() noexcept {
     adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, handle(),
                     DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
   }
-  if (receives_.size() > as_bound(hard_watermark_) &&
-      (state_ == states::connected || state_ == states::draining)) {
+  if (receives_.size() > as_bound(hard_watermark_) && is_connected()) {
     receives_failed_ = true;
     ended(Outcome::broken, "the endpoint held more receives than its hard watermark allows");
   }
@@ -201,7 +234,7 @@ void Endpoint::check_watermarks() noexcept {
 void explain(const Endpoint* endpoint, const char* what) noexcept {
   if (endpoint == nullptr) return dat::set_last_failure(what);
   std::array<char, 512> sentence{};
-  const std::string& failure = endpoint->failure();
+  const std::string& failure = endpoint->connector().failure();
   std::snprintf(sentence.data(), sentence.size(), "%s: %s: %s", endpoint->adapter().label(), what,
                 failure.empty() ? "the endpoint was disconnected" : failure.c_str());
   dat::set_last_failure(sentence.data());

@@ -1,5 +1,5 @@
-// An endpoint. Its members are defined by subject: endpoint.cpp (life, state, attributes),
-// endpoint_connection.cpp, endpoint_posting.cpp and endpoint_completion.cpp.
+// An endpoint: its state and its two work queues. Its Connector makes and ends the connection. The
+// members are defined in endpoint.cpp, endpoint_posting.cpp and endpoint_completion.cpp.
 #pragma once
 
 #include <dat2/udat.h>
@@ -7,16 +7,12 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <optional>
-#include <string>
-#include <vector>
 
+#include "dapl/endpoint/connector.hpp"
 #include "dapl/endpoint/endpoint_attributes.hpp"
 #include "dapl/endpoint/endpoint_states.hpp"
-#include "dapl/endpoint/private_data.hpp"
 #include "dapl/endpoint/srq.hpp"
 #include "dapl/event/evd.hpp"
-#include "dapl/event/extension_events.hpp"
 #include "dapl/memory/registration.hpp"
 
 namespace dapl {
@@ -32,7 +28,7 @@ struct EndpointLinks {
   DAT_EVD_HANDLE foreign_connect_evd = DAT_HANDLE_NULL;
 };
 
-class Endpoint final : public Object, public ConnectionHost, public Unsettled, public SrqWaiter {
+class Endpoint final : public Object, public ConnectionHost, private SrqWaiter {
  public:
   static constexpr DAT_HANDLE_TYPE handle_type = DAT_HANDLE_TYPE_EP;
 
@@ -40,43 +36,29 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   ~Endpoint() override;
 
   DAT_EP_STATE state() const noexcept { return state_; }
+  /// Also while it is disconnecting.
+  bool is_connected() const noexcept {
+    return state_ == states::connected || state_ == states::draining;
+  }
   const EndpointLinks& links() const noexcept { return links_; }
   const EndpointAttributes& attributes() const noexcept { return attributes_; }
   DAT_EP_PARAM parameters() noexcept;
-  Connection* connection() const noexcept { return connection_.get(); }
-  const Address& remote_address() const noexcept { return remote_address_; }
-  Qualifier remote_qualifier() const noexcept { return remote_qualifier_; }
-  const PrivateData& private_data() const noexcept { return private_data_; }
+  Connector& connector() noexcept { return connector_; }
+  const Connector& connector() const noexcept { return connector_; }
   std::size_t queue_bytes() const noexcept { return requests_.bytes() + receives_.bytes(); }
-  /// Why its connection failed; empty if it has not.
-  const std::string& failure() const noexcept { return failure_; }
 
   // State
 
   /// The state's refusal of a call, if it has one.
   DAT_RETURN check(Input input) const noexcept;
+  /// As check(), and that the endpoint has what a connection needs.
+  DAT_RETURN check_ready(Input input) const noexcept;
   /// Follows the state table.
   DAT_RETURN apply(Input input) noexcept;
 
   /// Throws Error, with nothing changed.
   void modify(const EndpointLinks& links, const EndpointAttributes& attributes);
   void set_watermarks(DAT_COUNT soft, DAT_COUNT hard) noexcept;
-
-  // Connections. Each throws Error, with nothing changed.
-
-  DAT_RETURN connect(const Address& address, Qualifier qualifier, DAT_TIMEOUT timeout,
-                     Bytes private_data);
-  DAT_RETURN accept(Request& request, const RequestInfo& info, Qualifier qualifier, bool offered,
-                    Bytes private_data);
-  DAT_RETURN disconnect(DAT_CLOSE_FLAGS flags) noexcept;
-  /// Closes a connection that has ended. True if a peer's running copy prevents that for now.
-  bool awaits_copy() noexcept {
-    if (outcome_) settle();
-    return outcome_.has_value();
-  }
-  /// See Connection::quiesce.
-  bool quiesce() noexcept { return !connection_ || connection_->quiesce(); }
-  bool forget_private_data(void* data) noexcept { return private_data_.drop(data); }
 
   // Posting
 
@@ -113,11 +95,11 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   /// For the spare slot of each queue, once it is filled in.
   void start_request(const Work& work) noexcept {
     requests_.push();
-    connection_->post_request(work);
+    connector_.connection()->post_request(work);
   }
   void start_receive(const Work& work) noexcept {
     receives_.push();
-    if (connection_) connection_->post_receive(work);
+    if (Connection* connection = connector_.connection()) connection->post_receive(work);
   }
 
   /// `wanted` has everything but its segments and flags. `remote_length` is that of an RDMA target.
@@ -132,13 +114,16 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
                       const std::shared_ptr<Binding>& next, DAT_CONTEXT cookie,
                       std::uint32_t flags);
 
+  /// Starts the requests that were waiting for a rebinding, as far as they can be.
+  void release_held() noexcept;
+  void stop_waiting_for_srq() noexcept { SrqWaiter::unlink(); }
+
   std::uint32_t outstanding_requests() const noexcept {
     return requests_.size() + static_cast<std::uint32_t>(held_.size());
   }
   const Completed& completed() const noexcept { return completed_; }
   /// Completed or not.
   OperationVolumes posted() const noexcept;
-  std::uint64_t connects() const noexcept { return connects_; }
   std::uint64_t disconnects() const noexcept { return disconnects_; }
 
   // The connection's reports
@@ -146,8 +131,12 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   void complete_request(Status status) noexcept override;
   void claim_shared_receive(std::uint32_t slot) noexcept override;
   void complete_receive(Status status, const Arrival& arrival) noexcept override;
-  void established(std::uint16_t local_port, Bytes private_data) noexcept override;
-  void ended(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept override;
+  void established(std::uint16_t local_port, Bytes private_data) noexcept override {
+    connector_.established(local_port, private_data);
+  }
+  void ended(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept override {
+    connector_.ended(outcome, cause, reject_data);
+  }
   using ConnectionHost::ended;
   void solicit() noexcept override;
   void device_error() noexcept override;
@@ -156,48 +145,13 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
                    Bytes reject_data) noexcept override;
 
  private:
-  /// A connect in progress, which may take several connections.
-  struct Attempt {
-    Attempt(Endpoint& endpoint, Bytes data, Deadline until);
-
-    std::vector<std::byte> private_data;
-    Deadline deadline;
-    Deadline last_retry;
-    Clock::duration pause;
-    /// The time-out while there is a connection, the next try while there is none.
-    Timer timer;
-  };
-
-  /// Private data that an event is about to carry.
-  struct Carried {
-    void* data = nullptr;
-    DAT_COUNT size = 0;
-  };
-
   const Work* claim_from_shared_queue() noexcept override;
   void receive_available() noexcept override;
-  void settle() noexcept override;
 
   void count_silent_streams(int change) noexcept;
   void update_simple_limits() noexcept;
   void check_watermarks() noexcept;
   void log_transition(DAT_EP_STATE from, Input input, DAT_EVENT_NUMBER event) const noexcept;
-
-  DAT_RETURN check_ready(Input input) const noexcept;
-  ConnectionSpec connection_spec() const noexcept;
-  void reserve_connection();
-  template <class Start>
-  void with_connection(Start&& start);
-  void drop_connection() noexcept;
-  DAT_RETURN begin(Input input) noexcept;
-  void become_established() noexcept;
-  void attempt_timer_expired() noexcept;
-  bool retry_later() noexcept;
-  void close() noexcept;
-  Carried keep(Bytes private_data) noexcept;
-  void note_failure(std::string_view cause) noexcept;
-  void raise(DAT_EVENT_NUMBER number, Carried carried,
-             const DAT_IB_EXTENSION_EVENT_DATA* extension = nullptr) noexcept;
 
   DAT_RETURN check_flags(Operation operation, std::uint32_t flags,
                          DAT_RETURN_SUBTYPE argument) const noexcept;
@@ -206,7 +160,6 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   DAT_RETURN fit_length(Operation operation, KeySpace::Resolved& resolved,
                         std::uint32_t remote_length) const noexcept;
   void submit(const Work& work);
-  void release_held() noexcept;
 
   void flush() noexcept;
   bool takes_simply(const Evd* evd) const noexcept;
@@ -225,8 +178,8 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   std::uint32_t simple_receives_ = 0;
   std::uint32_t simple_length_ = 0;
   DAT_EP_STATE state_ = states::unconnected;
-  std::unique_ptr<Connection> connection_;
   EndpointLinks links_;
+  Connector connector_{*this};
 
   /// Once an operation has failed, so does every later one of its queue.
   bool requests_failed_ = false;
@@ -243,21 +196,6 @@ class Endpoint final : public Object, public ConnectionHost, public Unsettled, p
   DAT_COUNT soft_watermark_ = DAT_WATERMARK_INFINITE;
   DAT_COUNT hard_watermark_ = DAT_WATERMARK_INFINITE;
 
-  Address remote_address_;
-  Qualifier remote_qualifier_ = 0;
-  Qualifier local_qualifier_ = 0;
-  /// Becomes `connection_` at the first connect or accept.
-  std::unique_ptr<Connection> reserved_;
-  std::unique_ptr<Attempt> attempt_;
-  /// What the connection reported, until it is acted on.
-  std::optional<Outcome> outcome_;
-  bool established_early_ = false;
-  /// The connection has been told to finish a graceful disconnect.
-  bool awaiting_peer_ = false;
-  Carried carried_;
-  PrivateData private_data_;
-  std::string failure_;
-  std::uint64_t connects_ = 0;
   std::uint64_t disconnects_ = 0;
 };
 

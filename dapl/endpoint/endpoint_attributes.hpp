@@ -26,6 +26,9 @@ class EndpointAttributes {
   const DAT_EP_ATTR* operator->() const noexcept { return &values_; }
   Service service() const noexcept { return service_; }
 
+  bool wakes_only_if_solicited() const noexcept {
+    return (values_.recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0;
+  }
   bool receives_can_be_silent() const noexcept;
   bool requests_can_be_silent() const noexcept;
 

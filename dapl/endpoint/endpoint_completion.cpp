@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "dapl/endpoint/endpoint.hpp"
+#include "dapl/event/extension_events.hpp"
 #include "dat/base/names.hpp"
 
 namespace dapl {
@@ -129,7 +130,7 @@ void Endpoint::complete_request(Status status) noexcept {
   requests_.pop();
   // A drain, or a held request, may have been waiting for this.
   if (simple_requests_ == 0 && requests_.empty()) [[unlikely]] {
-    adapter().settle_later(*this);
+    adapter().settle_later(connector_);
   }
 }
 
@@ -186,15 +187,16 @@ void Endpoint::claim_shared_receive(std::uint32_t slot) noexcept {
 
 void Endpoint::receive_available() noexcept {
   claim_receive();
-  connection_->receive_available();
+  connector_.connection()->receive_available();
 }
 
 void Endpoint::complete_receive(Status status, const Arrival& arrival) noexcept {
   const Work& work = receives_.front();
   Evd* const evd = links_.receive_evd.get();
   const bool simple = status == DAT_DTO_SUCCESS && !receives_failed_ && simple_receives_ != 0 &&
-                      arrival.kind == Arrival::Kind::send && work.segment_count <= 1 &&
-                      attributes_.service() != Service::datagram && takes_simply(evd);
+                      state_ == states::connected && arrival.kind == Arrival::Kind::send &&
+                      work.segment_count <= 1 && attributes_.service() != Service::datagram &&
+                      takes_simply(evd);
   if (!simple) [[unlikely]] {
     return complete_any_receive(status, arrival);
   }
@@ -207,6 +209,7 @@ void Endpoint::complete_receive(Status status, const Arrival& arrival) noexcept 
 
 [[gnu::noinline]] void Endpoint::complete_any_receive(Status status,
                                                       const Arrival& arrival) noexcept {
+  connector_.announce_establishment();
   if (status != DAT_DTO_SUCCESS || receives_failed_) [[unlikely]] {
     status = note_status(status, receives_failed_);
   }
@@ -226,9 +229,7 @@ void Endpoint::retire_receive(const Work& work, Status status, const Arrival& ar
   (succeeded ? completed_.succeeded : completed_.failed)[Operation::receive].add(work.length);
   if (succeeded) completed_.arrived[arrival.kind].add(arrival.length);
 
-  const bool unsolicited =
-      succeeded && !arrival.solicited &&
-      (attributes_->recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0;
+  const bool unsolicited = succeeded && !arrival.solicited && attributes_.wakes_only_if_solicited();
   const Announcement announcement = announcement_of(arrival.kind, attributes_.service());
   const bool queued_event = report(
       links_.receive_evd.get(), event_of(announcement), notifies(work, status) && !unsolicited,

@@ -142,7 +142,7 @@ DAT_RETURN Endpoint::post_request(const Work& wanted, Scatter scatter, std::uint
       return refusal;
     }
   }
-  if (fetches(operation) && attributes_->max_rdma_read_out == 0 && connection_) {
+  if (fetches(operation) && attributes_->max_rdma_read_out == 0 && is_connected()) {
     return dat::fail(dat::no_resources(DAT_RESOURCE_CREDITS),
                      "%s: cannot post a read or atomic: the endpoint's max_rdma_read_out is 0",
                      adapter().label());
@@ -231,13 +231,13 @@ void Endpoint::submit(const Work& work) {
   } else {
     held_.push_back(work);
     update_simple_limits();
-    adapter().settle_later(*this);
+    adapter().settle_later(connector_);
   }
 }
 
 void Endpoint::release_held() noexcept {
   if (held_.empty()) return;
-  for (; !held_.empty() && !outcome_; held_.pop_front()) {
+  for (; !held_.empty() && !connector_.has_ended(); held_.pop_front()) {
     const Work& work = held_.front();
     if (provider_carries_out(work)) {
       start_request(requests_.spare() = work);
@@ -245,7 +245,7 @@ void Endpoint::release_held() noexcept {
       break;
     } else if (const auto& closed = static_cast<Rebinding*>(work.bind.core_data)->closed;
                closed && !closed->quiesce()) {
-      adapter().settle_again_soon(*this);
+      adapter().settle_again_soon(connector_);
       break;
     } else {
       retire_request(work, DAT_DTO_SUCCESS);

@@ -12,14 +12,14 @@ namespace dapl {
 /// The private data that an endpoint's events point to: one piece, or one for each datagram peer.
 class PrivateData {
  public:
-  /// Never null, so that it also names an empty piece.
-  void* keep(Bytes data) {
+  /// The copy's address is never null, so that it also names an empty piece.
+  std::span<std::byte> keep(Bytes data) {
     // Consumers written for a device that pads private data read a little past what was sent.
     std::vector<std::byte> copy(std::max(data.size(), padded_size));
     std::ranges::copy(data, copy.begin());
-    void* const address = copy.data();
+    std::byte* const address = copy.data();
     pieces_.emplace(address, std::move(copy));
-    return address;
+    return {address, data.size()};
   }
 
   bool holds(void* address) const noexcept { return pieces_.contains(address); }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dapl/endpoint/datagram_peers.hpp"
+#include "dapl/event/extension_events.hpp"
 #include "dapl/ia/failure.hpp"
 
 namespace dapl {
@@ -53,8 +55,11 @@ DAT_CR_PARAM ConnectionRequest::parameters() noexcept {
 }
 
 DAT_RETURN ConnectionRequest::accept(Endpoint& endpoint, Bytes private_data) {
-  if (const DAT_RETURN refusal =
-          endpoint.accept(*request_, info_, qualifier_, endpoint_ != nullptr, private_data)) {
+  const auto accept_with = [&](auto&& acceptor) {
+    return acceptor.accept(*request_, info_, qualifier_, endpoint_ != nullptr, private_data);
+  };
+  auto peers = DatagramPeers::of(endpoint);
+  if (const DAT_RETURN refusal = peers ? accept_with(*peers) : accept_with(endpoint.connector())) {
     return refusal;
   }
   endpoint_ = nullptr;

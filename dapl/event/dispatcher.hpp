@@ -6,7 +6,6 @@
 #include <memory>
 #include <mutex>
 
-#include "dapl/ia/object.hpp"
 #include "dapl/os/thread.hpp"
 #include "dapl/progress/waiters.hpp"
 

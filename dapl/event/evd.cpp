@@ -168,9 +168,9 @@ void Evd::finish_taking(const QueuedEvent& queued, DAT_EVENT& event) noexcept {
     explain(endpoint, dat::name_of(data.status));
   } else if (is_connection_event(event)) {
     auto& data = event.event_data.connect_event_data;
-    const auto* endpoint = adapter().find<Endpoint>(data.ep_handle);
+    auto* endpoint = adapter().find<Endpoint>(data.ep_handle);
     // Private data dies when its endpoint is freed or reset, which may have happened since.
-    if (endpoint == nullptr || !endpoint->private_data().holds(data.private_data)) {
+    if (endpoint == nullptr || !endpoint->connector().private_data().holds(data.private_data)) {
       data.private_data = nullptr;
       data.private_data_size = 0;
     }

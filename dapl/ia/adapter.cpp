@@ -67,7 +67,7 @@ Adapter::~Adapter() {
   async_evd_ = nullptr;
   relay_.evd = DAT_EVD_OUT_OF_SCOPE;
   for (Object& endpoint : inventory_[DAT_HANDLE_TYPE_EP].objects) {
-    for (Backoff backoff; !static_cast<Endpoint&>(endpoint).quiesce();) {
+    for (Backoff backoff; !static_cast<Endpoint&>(endpoint).connector().quiesce();) {
       const Unlocked unlocked(lock_);
       backoff.pause();
     }

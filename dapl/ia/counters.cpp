@@ -67,7 +67,7 @@ CounterSet counters_of(const Endpoint& endpoint) {
   return {
       DCNT_EP_ALL_COUNTERS,
       {
-          DAPL_COUNTER(DCNT_EP_CONNECT, endpoint.connects()),
+          DAPL_COUNTER(DCNT_EP_CONNECT, endpoint.connector().connects()),
           DAPL_COUNTER(DCNT_EP_DISCONNECT, endpoint.disconnects()),
           DAPL_COUNTER(DCNT_EP_POST_SEND, sends.operations),
           DAPL_COUNTER(DCNT_EP_POST_SEND_DATA, sends.bytes),

@@ -12,44 +12,46 @@
 namespace dapl {
 namespace {
 
-/// A lock, and the IA that it serves at present. Berths are reused and never freed.
-struct Berth {
+/// A lock, and the IA that it serves at present. Slots are reused and never freed.
+struct LockSlot {
   Lock lock;
   Adapter* adapter = nullptr;  // guarded by `lock`
-  bool taken = false;          // guarded by `berths_mutex`
+  bool taken = false;          // guarded by `lock_slots_mutex`
   bool inherited = false;      // by a child of fork, where the lock's holder may not exist
 };
 
-constinit std::mutex berths_mutex;
-constinit Immortal<std::vector<std::unique_ptr<Berth>>> berths;
+constinit std::mutex lock_slots_mutex;
+constinit Immortal<std::vector<std::unique_ptr<LockSlot>>> lock_slots;
 
-Berth& take_berth() {
-  const std::lock_guard guard(berths_mutex);
+LockSlot& take_lock_slot() {
+  const std::lock_guard guard(lock_slots_mutex);
   const auto vacant = std::ranges::find_if(
-      *berths, [](const auto& berth) { return !berth->taken && !berth->inherited; });
-  Berth& berth =
-      vacant != berths->end() ? **vacant : *berths->emplace_back(std::make_unique<Berth>());
-  berth.taken = true;
-  return berth;
+      *lock_slots, [](const auto& slot) { return !slot->taken && !slot->inherited; });
+  LockSlot& slot = vacant != lock_slots->end()
+                       ? **vacant
+                       : *lock_slots->emplace_back(std::make_unique<LockSlot>());
+  slot.taken = true;
+  return slot;
 }
 
-void vacate(const Lock& lock) noexcept {
-  const std::lock_guard guard(berths_mutex);
-  Berth& berth = **std::ranges::find(*berths, &lock, [](const auto& each) { return &each->lock; });
-  berth.adapter = nullptr;
-  berth.taken = false;
+void release_lock_slot(const Lock& lock) noexcept {
+  const std::lock_guard guard(lock_slots_mutex);
+  LockSlot& slot =
+      **std::ranges::find(*lock_slots, &lock, [](const auto& each) { return &each->lock; });
+  slot.adapter = nullptr;
+  slot.taken = false;
 }
 
-Berth* berth_at(std::size_t index) noexcept {
-  const std::lock_guard guard(berths_mutex);
-  return index < berths->size() ? (*berths)[index].get() : nullptr;
+LockSlot* lock_slot_at(std::size_t index) noexcept {
+  const std::lock_guard guard(lock_slots_mutex);
+  return index < lock_slots->size() ? (*lock_slots)[index].get() : nullptr;
 }
 
 [[gnu::constructor]] void watch_forks() {
-  pthread_atfork([] { berths_mutex.lock(); }, [] { berths_mutex.unlock(); },
+  pthread_atfork([] { lock_slots_mutex.lock(); }, [] { lock_slots_mutex.unlock(); },
                  [] {
-                   for (const auto& berth : *berths) berth->inherited = true;
-                   berths_mutex.unlock();
+                   for (const auto& slot : *lock_slots) slot->inherited = true;
+                   lock_slots_mutex.unlock();
                  });
 }
 
@@ -58,13 +60,13 @@ Berth* berth_at(std::size_t index) noexcept {
 [[gnu::destructor]] void linger_at_exit() {
   const dat::CancelState no_cancel;
   const Deadline deadline = Clock::now() + linger_time;
-  for (std::size_t index = 0; Berth* berth = berth_at(index); ++index) {
+  for (std::size_t index = 0; LockSlot* slot = lock_slot_at(index); ++index) {
     // A signal handler may have called exit() on the very thread that holds the lock.
-    if (berth->inherited || !berth->lock.try_lock_until(Clock::now() + std::chrono::seconds(1))) {
+    if (slot->inherited || !slot->lock.try_lock_until(Clock::now() + std::chrono::seconds(1))) {
       continue;
     }
-    if (berth->adapter != nullptr) berth->adapter->linger(deadline);
-    berth->lock.unlock();
+    if (slot->adapter != nullptr) slot->adapter->linger(deadline);
+    slot->lock.unlock();
   }
 }
 
@@ -72,23 +74,23 @@ Berth* berth_at(std::size_t index) noexcept {
 
 std::pair<DAT_IA_HANDLE, DAT_EVD_HANDLE> open_adapter(const Provider& provider,
                                                       const Adapter::AsyncEvdChoice& async) {
-  Berth& berth = take_berth();
-  const std::lock_guard locked(berth.lock);
+  LockSlot& slot = take_lock_slot();
+  const std::lock_guard locked(slot.lock);
   try {
-    auto adapter = std::make_unique<Adapter>(provider, berth.lock);
+    auto adapter = std::make_unique<Adapter>(provider, slot.lock);
     adapter->start(async);
-    berth.adapter = adapter.release();
+    slot.adapter = adapter.release();
   } catch (...) {
-    vacate(berth.lock);
+    release_lock_slot(slot.lock);
     throw;
   }
-  return {berth.adapter->handle(), berth.adapter->async_evd_handle()};
+  return {slot.adapter->handle(), slot.adapter->async_evd_handle()};
 }
 
 void close_adapter(Adapter& adapter) noexcept {
   const Lock& lock = adapter.lock();
   delete &adapter;
-  vacate(lock);
+  release_lock_slot(lock);
 }
 
 }  // namespace dapl

@@ -1,0 +1,117 @@
+// Makes and ends an endpoint's connection.
+//
+// Things run one way. The consumer's call starts the provider and moves the state; the provider's
+// reports are only noted; settle() then acts on them, once the provider has returned to the core.
+#pragma once
+
+#include <dat2/dat_ib_extensions.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dapl/endpoint/private_data.hpp"
+#include "dapl/progress/lock.hpp"
+
+namespace dapl {
+
+class Endpoint;
+
+class Connector final : public Unsettled {
+ public:
+  explicit Connector(Endpoint& endpoint) noexcept : endpoint_(endpoint) {}
+
+  /// Null before a connect or accept, between two tries, and after the end.
+  Connection* connection() const noexcept { return connection_.get(); }
+  /// Whether the connection has ended, although the endpoint's state does not show it yet.
+  bool has_ended() const noexcept { return outcome_.has_value(); }
+  Address& remote_address() noexcept { return remote_address_; }
+  Qualifier remote_qualifier() const noexcept { return remote_qualifier_; }
+  Qualifier local_qualifier() const noexcept { return local_qualifier_; }
+  PrivateData& private_data() noexcept { return private_data_; }
+  /// Why the connection failed; empty if it has not.
+  const std::string& failure() const noexcept { return failure_; }
+  std::uint64_t connects() const noexcept { return connects_; }
+
+  // The consumer's calls. Those that are not noexcept throw Error, with nothing changed.
+
+  /// Lets a provider make the connection ahead of time.
+  void reserve();
+  DAT_RETURN connect(const ConnectSpec& spec);
+  /// `offered` tells that the endpoint came with the request.
+  DAT_RETURN accept(Request& request, const RequestInfo& info, Qualifier qualifier, bool offered,
+                    Bytes private_data);
+  DAT_RETURN disconnect(DAT_CLOSE_FLAGS flags) noexcept;
+  /// See Connection::quiesce.
+  bool quiesce() noexcept { return !connection_ || connection_->quiesce(); }
+
+  // The provider's reports
+
+  void established(std::uint16_t local_port, Bytes private_data) noexcept;
+  void ended(Outcome outcome, std::string_view cause, Bytes reject_data = {}) noexcept;
+
+  // For the endpoint
+
+  void settle() noexcept override;
+  /// A message can arrive together with the end of the handshake, and must not be reported first.
+  void announce_establishment() noexcept;
+  /// Gives up the connection, and any attempt at one.
+  void close() noexcept;
+  /// Forgets the last peer.
+  void reset() noexcept;
+  /// Queues a connection event, with the private data that was last kept.
+  void raise(DAT_EVENT_NUMBER number,
+             const DAT_IB_EXTENSION_EVENT_DATA* extension = nullptr) noexcept;
+
+ private:
+  friend class DatagramPeers;
+
+  /// A connect in progress, which may take several connections.
+  struct Attempt {
+    Attempt(Connector& connector, const ConnectSpec& spec);
+
+    std::vector<std::byte> private_data;
+    Deadline deadline;
+    Deadline last_retry;
+    Clock::duration pause;
+    /// The time-out while there is a connection, the next try while there is none.
+    Timer timer;
+  };
+
+  ConnectionSpec connection_spec() const noexcept;
+  template <class Start>
+  void with_connection(Start&& start);
+  void start_connect(const ConnectSpec& spec);
+  DAT_RETURN start_accept(Request& request, const RequestInfo& info, Qualifier qualifier,
+                          Bytes private_data);
+  void drop_connection() noexcept;
+  void attempt_timer_expired() noexcept;
+  bool retry_later() noexcept;
+  /// Keeps private data for the next event.
+  void keep(Bytes private_data) noexcept;
+  void count(Outcome outcome) noexcept;
+  void note_failure(std::string_view cause) noexcept;
+
+  std::unique_ptr<Connection> connection_;
+  Endpoint& endpoint_;
+  /// Becomes `connection_` at the first connect or accept.
+  std::unique_ptr<Connection> reserved_;
+  std::unique_ptr<Attempt> attempt_;
+
+  // What the connection has reported, until it is settled.
+  bool established_ = false;
+  std::optional<Outcome> outcome_;
+  /// The connection has been told to finish a graceful disconnect.
+  bool awaiting_peer_ = false;
+
+  Address remote_address_;
+  Qualifier remote_qualifier_ = 0;
+  Qualifier local_qualifier_ = 0;
+  PrivateData private_data_;
+  std::span<std::byte> next_events_data_;
+  std::string failure_;
+  std::uint64_t connects_ = 0;
+};
+
+}  // namespace dapl
