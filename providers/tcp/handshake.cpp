@@ -14,6 +14,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// Without peer-to-peer set-up, MPA lets only the initiator send first. Soft-iWARP never asks for
+/// that set-up and does not keep the rule itself, so programs whose acceptor sends first, such as
+/// dapltest, rely on that. It only needs this long to finish with the reply.
+constexpr auto soft_iwarp_first_frame_wait = 500ms;
+
 /// Soft-iWARP overlooks a frame that arrives just as it has sent its reply, until more data
 /// arrives. So the first empty write is repeated, at growing intervals, while the responder is
 /// silent.
@@ -198,6 +203,7 @@ void Connection::accept(dapl::Request& request, Bytes private_data) {
   watch_peers_host();
   start_stream(terms, terms.ready);
   if (terms.ready == Ready::none) {
+    if (terms.may_be_soft_iwarp) handshake_timer_.start(soft_iwarp_first_frame_wait);
     establish(Phase::awaiting_first_frame, {});
   } else {
     handshake_timer_.start(transport_.settings().handshake_timeout);
@@ -235,6 +241,9 @@ void Connection::on_handshake_timer() noexcept {
                   "the requester did not confirm within %lld ms (DAPL_TCP_HANDSHAKE_MS)",
                   static_cast<long long>(transport_.settings().handshake_timeout.count()));
     end(Outcome::timed_out, cause.data());
+  } else if (phase_ == Phase::awaiting_first_frame) {
+    phase_ = Phase::open;
+    flush();
   } else if (repeats_left_ != 0) {
     outbound_.send_empty(Ready::write);
     flush();

@@ -144,7 +144,9 @@ StartupFrame make_acceptance(const StartupFrame& request, Depths own, bool crc,
 Terms responder_terms(const StartupFrame& acceptance, Depths own) noexcept {
   Terms terms =
       terms_of(acceptance, own, acceptance.enhanced ? acceptance.enhanced->depths.out : own.out);
-  terms.may_be_soft_iwarp = acceptance.enhanced && terms.ready == Ready::none;
+  terms.may_be_soft_iwarp = acceptance.enhanced && terms.ready == Ready::none &&
+                            acceptance.enhanced->depths.in != Depths::unstated &&
+                            acceptance.enhanced->depths.out != Depths::unstated;
   return terms;
 }
 

@@ -96,6 +96,7 @@ TEST(Mpa, RecognisesTheRequestThatSoftIwarpMakes) {
   };
   EXPECT_TRUE(suspects("10 02 0004 0004 0004"));
   EXPECT_FALSE(suspects("10 02 0004 8004 4004"));
+  EXPECT_FALSE(suspects("10 02 0004 3fff 3fff"));
   EXPECT_FALSE(suspects("00 01 0000"));
 }
 

@@ -89,6 +89,15 @@ TEST_F(Accepting, WithoutPeerToPeerSendsOnlyAfterTheInitiatorHas) {
   EXPECT_EQ(peer.next_frame().value().header.opcode, Opcode::send);
 }
 
+TEST_F(Accepting, SendsFirstToSoftIwarpAfterAWait) {
+  const auto start = std::chrono::steady_clock::now();
+  accept({.enhanced = {{.depths = {4, 4}}}});
+  support::await_established(endpoint);
+  endpoint.send(adapter.buffer(8));
+  EXPECT_EQ(peer.next_frame().value().header.opcode, Opcode::send);
+  EXPECT_GE(std::chrono::steady_clock::now() - start, 500ms);
+}
+
 TEST_F(Accepting, AnswersAnEmptyReadAsReadyEvenWithoutReadDepth) {
   DAT_EP_ATTR attributes = support::modest_attributes();
   attributes.max_rdma_read_in = 0;
