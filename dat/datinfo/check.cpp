@@ -80,6 +80,7 @@ std::string fix_for(const Adapter& adapter) {
     return "bring the link up (\"ip link set INTERFACE up\"), and check its cable and, on "
            "InfiniBand, the subnet manager";
   }
+  if (adapter.cause.starts_with("DAPL_")) return "correct or unset that variable";
   if (DAT_GET_SUBTYPE(adapter.code) == DAT_NAME_NOT_REGISTERED) {
     return "install the provider's library" + entry;
   }
@@ -151,6 +152,10 @@ std::vector<Finding> check(const dat::ConfigFile& config, const std::vector<Adap
     } else {
       findings.push_back(check_adapter(adapter, is_expected_to_work(adapter)));
     }
+  }
+  for (const std::string& variable : variables_without_effect(adapters)) {
+    findings.push_back({Verdict::note, variable,
+                        named ? "has no effect on this adapter" : "has no effect on any adapter"});
   }
   if (absent != 0) {
     findings.push_back(

@@ -59,7 +59,9 @@ void print_json(const dat::ConfigFile& config, const std::vector<Adapter>& adapt
   for (const Adapter& adapter : adapters) list.push_back(json_of(adapter, config));
   const Json file{
       {"path", config.raw_path}, {"error", or_null(config.refusal)}, {"skipped", skipped}};
-  print({{"config", file}, {"adapters", list}});
+  print({{"config", file},
+         {"adapters", list},
+         {"variables_without_effect", variables_without_effect(adapters)}});
 }
 
 void print_json(const std::vector<Finding>& findings) {

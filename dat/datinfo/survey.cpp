@@ -2,6 +2,7 @@
 
 #include <dat2/dapple.h>
 #include <netdb.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -97,10 +98,12 @@ void read_usage(const Session& session, Adapter& adapter) {
 /// Why the port or interface that an entry names carries no traffic; empty if it does.
 std::string link_fault(const dat::Entry& entry) {
   const std::string target = entry.target();
+  std::vector<std::string> device_and_port = dat::words_of(entry.instance_data);
+  device_and_port.resize(2);
   for (const dat::RdmaDevice& device : dat::rdma_devices()) {
     for (const dat::RdmaPort& port : device.ports) {
       const std::string number = std::to_string(port.number);
-      if (!port.active && dat::words_of(entry.instance_data) == std::vector{device.name, number}) {
+      if (!port.active && device_and_port == std::vector{device.name, number}) {
         return "port " + number + " of " + dat::escaped(target) + " is down";
       }
     }
@@ -191,6 +194,18 @@ std::string why_unused(const dat::Entry& entry, const dat::ConfigFile& config,
   return {};
 }
 
+bool may_use(const Adapter& adapter, const std::string& variable) {
+  if (adapter.state == State::absent || adapter.state == State::unused) return false;
+  if (adapter.provider == "tcp") return variable.starts_with("DAPL_TCP_");
+  if (adapter.provider == "shm") return variable.starts_with("DAPL_SHM_");
+  // The verbs provider lists the variables in force as attributes, and names a bad one when it
+  // fails to open. What any other provider reads is not known.
+  if (adapter.cause.find(variable) != std::string::npos) return true;
+  if (adapter.provider != "verbs") return adapter.state == State::ready;
+  return std::ranges::any_of(adapter.attributes,
+                             [&](const auto& attribute) { return attribute.first == variable; });
+}
+
 }  // namespace
 
 const char* name_of(State state) {
@@ -219,6 +234,21 @@ std::vector<Adapter> survey(const dat::ConfigFile& config, const std::optional<s
     adapters.push_back(std::move(adapter));
   }
   return adapters;
+}
+
+std::vector<std::string> variables_without_effect(const std::vector<Adapter>& adapters) {
+  std::vector<std::string> names;
+  for (char** each = environ; *each != nullptr; ++each) {
+    const std::string_view setting = *each;
+    std::string name = dat::escaped(setting.substr(0, setting.find('=')));
+    const auto may_use_it = [&name](const Adapter& adapter) { return may_use(adapter, name); };
+    if (name.starts_with("DAPL_") && name != "DAPL_DBG_TYPE" &&
+        std::ranges::none_of(adapters, may_use_it)) {
+      names.push_back(std::move(name));
+    }
+  }
+  std::ranges::sort(names);
+  return names;
 }
 
 }  // namespace datinfo

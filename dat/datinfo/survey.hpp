@@ -53,4 +53,7 @@ struct Adapter {
 /// the entries of that name; if there is none, one failed adapter that says so.
 std::vector<Adapter> survey(const dat::ConfigFile& config, const std::optional<std::string>& name);
 
+/// The DAPL_* variables that are set, and that none of these adapters reads.
+std::vector<std::string> variables_without_effect(const std::vector<Adapter>& adapters);
+
 }  // namespace datinfo

@@ -59,6 +59,12 @@ void print_absent(const std::vector<Adapter>& adapters) {
   for (const std::string& line : lines) std::puts(line.c_str());
 }
 
+void print_variables_without_effect(const std::vector<Adapter>& adapters) {
+  std::vector<Row> rows;
+  for (const std::string& name : variables_without_effect(adapters)) rows.push_back({name});
+  print_section("Variables that are set and have no effect here", rows);
+}
+
 void print_details(const Adapter& adapter) {
   std::vector<Row> rows{{"name", adapter.name},
                         {"source", adapter.source},
@@ -102,6 +108,7 @@ void print_list(const dat::ConfigFile& config, const std::vector<Adapter>& adapt
     rows.push_back({config.place(line.line), line.is_prose ? "not an entry" : line.cause});
   }
   print_section("Skipped lines", rows);
+  print_variables_without_effect(adapters);
 }
 
 void print_details(const std::vector<Adapter>& adapters) {
@@ -109,6 +116,7 @@ void print_details(const std::vector<Adapter>& adapters) {
     if (&adapter != adapters.data()) std::puts("");
     print_details(adapter);
   }
+  print_variables_without_effect(adapters);
 }
 
 void print_findings(const std::vector<Finding>& findings) {

@@ -59,6 +59,7 @@ std::optional<Entry> find_built_in(std::string_view name) {
 std::vector<Entry> device_entries(Ports which) {
   std::vector<Entry> entries;
   for (const RdmaDevice& device : rdma_devices()) {
+    if (!device.has_connections) continue;
     if (which == Ports::active && std::ranges::none_of(device.ports, &RdmaPort::active)) continue;
     const unsigned usual = default_port(device);
     entries.push_back(verbs_entry(device.name, device, usual));

@@ -9,6 +9,7 @@
 
 #include "dat/base/diagnostics.hpp"
 #include "dat/registry/config_tokenizer.hpp"
+#include "dat/registry/library.hpp"
 
 namespace dat {
 
@@ -153,6 +154,7 @@ std::optional<std::string> read_entry(const Line& line, Entry& entry) {
   }
   entry = {text(name),          *version,   *thread_safe, *is_default, text(library),
            text(instance_data), line.number};
+  if (entry.library.ends_with(verbs_library) && text(platform_data) == "scm") entry.select_scm();
   return std::nullopt;
 }
 

@@ -43,6 +43,14 @@ struct Entry {
     return words.empty() ? std::string() : words.front();
   }
 
+  /// Makes the verbs plug-in use its scm set-up. A provider is given nothing but the instance data,
+  /// so the word goes there, after the device and the port.
+  void select_scm() {
+    const auto words = words_of(instance_data);
+    if (!words.empty())
+      instance_data = words[0] + ' ' + (words.size() > 1 ? words[1] : "0") + " scm";
+  }
+
   bool operator==(const Entry&) const = default;
 };
 

@@ -34,14 +34,17 @@ std::vector<std::string> names_in(const std::string& path) {
   return names;
 }
 
-/// The file reads "4: ACTIVE" for a port that can carry traffic.
-bool is_active(const std::string& state_path) {
-  const int descriptor = open(state_path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return false;
-  char state = '\0';
-  const bool active = read(descriptor, &state, 1) == 1 && state == '4';
+// The kernel writes an enumeration to sysfs as in "4: ACTIVE".
+constexpr char active_port = '4', channel_adapter = '1', iwarp_adapter = '4';
+
+/// 0 if the file cannot be read.
+char first_letter_of(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return '\0';
+  char letter = '\0';
+  if (read(descriptor, &letter, 1) != 1) letter = '\0';
   close(descriptor);
-  return active;
+  return letter;
 }
 
 }  // namespace
@@ -51,10 +54,12 @@ std::vector<RdmaDevice> rdma_devices() {
   std::vector<RdmaDevice> devices;
   for (const std::string& name : names_in(root)) {
     RdmaDevice& device = devices.emplace_back(RdmaDevice{name});
+    const char type = first_letter_of(root + name + "/node_type");
+    device.has_connections = type == channel_adapter || type == iwarp_adapter;
     const std::string ports = root + name + "/ports/";
     for (const std::string& port : names_in(ports)) {
       const auto number = static_cast<unsigned>(std::strtoul(port.c_str(), nullptr, 10));
-      device.ports.push_back({number, is_active(ports + port + "/state")});
+      device.ports.push_back({number, first_letter_of(ports + port + "/state") == active_port});
     }
   }
   return devices;

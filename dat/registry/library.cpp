@@ -71,6 +71,12 @@ Maker maker_of(std::string_view library) {
   return Maker::other;
 }
 
+Entry with_verbs_plugin(Entry entry) {
+  if (maker_of(entry.library) == Maker::openfabrics_device) entry.select_scm();
+  entry.library = verbs_library;
+  return entry;
+}
+
 Library load_library(const std::string& library, const void* front) {
   const bool ours = maker_of(library) == Maker::dapple;
   if (!ours) make_global(front);

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "dat/base/export.hpp"
+#include "dat/registry/entry.hpp"
 
 namespace dat {
 
@@ -26,6 +27,10 @@ DAPPLE_EXPORT Maker maker_of(std::string_view library);
 inline bool is_openfabrics(Maker maker) {
   return maker == Maker::openfabrics_rdma_cm || maker == Maker::openfabrics_device;
 }
+
+/// An entry of OpenFabrics', for the verbs plug-in to serve. Those that name a device come from
+/// sites that may have no IP address on the fabric, and get the scm set-up.
+Entry with_verbs_plugin(Entry entry);
 
 /// A library is never unloaded: unloading librdmacm leaks descriptors, and a stale handle would
 /// point to unmapped memory.

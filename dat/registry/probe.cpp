@@ -29,8 +29,7 @@ bool can_open(const Entry& entry, const void* front) {
   const Maker maker = maker_of(entry.library);
   if (maker != Maker::other) {
     // The verbs plug-in takes the same instance data as OpenFabrics' providers.
-    Entry trial = entry;
-    if (is_openfabrics(maker)) trial.library = verbs_library;
+    const Entry trial = is_openfabrics(maker) ? with_verbs_plugin(entry) : entry;
     std::string failure;
     if (const Lease lease = lease_provider(trial, front, failure)) {
       return !lease->native || opens_an_ia(*lease->table);

@@ -43,15 +43,14 @@ DAT_RETURN check_version(const Front& front, const OpenArguments& arguments) {
 
 /// The verbs plug-in stands in for an OpenFabrics library that is absent, or that cannot serve the
 /// front.
-Lease lease_for_entry(const Front& front, Entry entry, std::string& failure) {
+Lease lease_for_entry(const Front& front, const Entry& entry, std::string& failure) {
   if (!is_openfabrics(maker_of(entry.library))) return lease_provider(entry, &front, failure);
   if (front.api.family == Api::Family::user) {
     if (Lease lease = lease_provider(entry, &front, failure)) return lease;
   }
   log(Topic::setup, "%s: %s stands in for %s", escaped(entry.name).c_str(), verbs_library,
       escaped(entry.library).c_str());
-  entry.library = verbs_library;
-  return lease_provider(entry, &front, failure);
+  return lease_provider(with_verbs_plugin(entry), &front, failure);
 }
 
 /// Gives a lease on the entry's provider, or else a `failure`.

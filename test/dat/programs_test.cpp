@@ -187,6 +187,15 @@ TEST_F(Datinfo, SuggestsOnlyNamesThatMayOpen) {
   EXPECT_TRUE(contains(run_shell(datinfo + "near").err, "did you mean \"tcp-near\"?"));
 }
 
+TEST_F(Datinfo, NotesTheVariablesThatHaveNoEffect) {
+  const DatConf empty;
+  const std::string command = "DAPL_UCM_RETRY=5 DAPL_TCP_CRC=1 DAPL_DBG_TYPE=0 " + datinfo;
+  EXPECT_TRUE(run_shell(command + "tcp").out.ends_with("no effect here\n  DAPL_UCM_RETRY\n"));
+  const Outcome checked = run_shell(command + "--check shm");
+  EXPECT_EQ(checked.status, 0);
+  EXPECT_TRUE(contains(checked.out, "note   DAPL_TCP_CRC: has no effect on this adapter"));
+}
+
 TEST_F(Datinfo, ShowsTheLimitsThatTheAdapterReports) {
   const DatConf conf(entry("\"a\\\"b\xff\"") + entry("caf\u00e9"));
   DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
