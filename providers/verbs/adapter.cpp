@@ -6,6 +6,8 @@
 
 #include "providers/verbs/maps.hpp"
 #include "providers/verbs/queue_pair.hpp"
+#include "providers/verbs/rdma_cm/manager.hpp"
+#include "providers/verbs/scm/manager.hpp"
 #include "providers/verbs/shared_queue.hpp"
 
 namespace dapl::verbs {
@@ -16,15 +18,38 @@ QueuePair* queue_pair_of(const ibv_async_event& event) {
   return static_cast<QueuePair*>(event.element.qp->qp_context);
 }
 
+std::unique_ptr<ConnectionManager> create_manager(TransportHost& host, Device& device,
+                                                  Location& location) {
+  if (location.setup() == Setup::scm) return std::make_unique<scm::SocketManager>(host, device);
+  return std::make_unique<CmManager>(host, device, location);
+}
+
 }  // namespace
 
 Adapter::Adapter(TransportHost& host, Location location)
     : host_(host),
       device_(location),
-      manager_(host, std::move(location)),
+      manager_(create_manager(host, device_, location)),
       completions_(device_, host),
       events_(host.reactor(), [this](std::uint32_t) { take_events(); }) {
   events_.start(device_.context().async_fd, EPOLLIN);
+}
+
+Capabilities Adapter::capabilities() const {
+  Capabilities can = device_.capabilities();
+  manager_->describe(can);
+  return can;
+}
+
+void Adapter::keep_until_close(AbandonedConnect unflushed) noexcept {
+  dat::log(dat::Topic::warning,
+           "%s: %s did not flush a queue pair, which stays until the IA closes",
+           host_.name().c_str(), device_.name());
+  try {
+    unflushed_.push_back(std::move(unflushed));
+  } catch (const std::bad_alloc&) {
+    host_.device_failed("there is no memory to keep a queue pair that it did not flush");
+  }
 }
 
 void Adapter::take_events() noexcept {

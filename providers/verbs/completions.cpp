@@ -7,16 +7,25 @@
 #include "dat/base/cancel_state.hpp"
 #include "providers/verbs/queue_pair.hpp"
 #include "providers/verbs/shared_queue.hpp"
+#include "providers/verbs/usage.hpp"
 
 namespace dapl::verbs {
 namespace {
 
 constexpr int batch_size = 16;
-constexpr std::uint32_t smallest_queue = 1023, largest_growth = (1 << 18) - 1;
+constexpr std::uint32_t smallest_queue = 1023;
 constexpr std::uint32_t idle_polls_before_parking = 4096;
 constexpr std::uint32_t slot_count = 1U << WorkId::slot_bits;
 /// An unused queue is kept this long, so that short-lived connections do not each create one.
 constexpr std::chrono::milliseconds unused_queue_lifetime{500};
+
+/// The most entries that a queue gets ahead of need. A card pins its queues, so a sixteenth of the
+/// locked-memory limit is as much as one may take from the consumer's regions.
+std::uint32_t largest_growth() {
+  constexpr std::uint64_t bytes_per_entry = 64, most = 1 << 18;
+  const std::uint64_t affordable = pinned_bytes_limit().value_or(UINT64_MAX) / 16 / bytes_per_entry;
+  return std::clamp<std::uint64_t>(affordable, smallest_queue + 1, most) - 1;
+}
 
 }  // namespace
 
@@ -24,7 +33,7 @@ Completions::CqReservation::CqReservation(Completions& all, QueuePair& pair, con
                                           const ConnectionSpec& spec)
     : all_(all),
       shared_(static_cast<const SharedReceives*>(spec.shared_queue)),
-      solicited_only_(spec.solicited_only && all.device_.has_solicited_events()
+      solicited_only_(spec.solicited_only && !all.device_.quirks().lacks_solicited_events
                           ? all.create_solicited_only(pair, shared_ != nullptr
                                                                 ? shared_->device_depth()
                                                                 : size.max_recv_wr)
@@ -94,12 +103,12 @@ Completions::Queue& Completions::queue_with_room(std::uint32_t entries,
   }
 
   const std::uint32_t grown =
-      queues_.empty() ? smallest_queue : std::min(4 * queues_.back().size + 3, largest_growth);
-  const std::uint32_t size = std::min(std::max(grown, with_shared), device_.max_completions());
+      queues_.empty() ? smallest_queue : std::min(4 * queues_.back().size + 3, largest_growth());
+  const std::uint32_t needed = std::min(with_shared, device_.max_completions());
   busy_.reserve(queues_.size() + 1);
   std::list<Queue> fresh(1);
   Queue& queue = fresh.front();
-  create(queue, size);
+  create(queue, std::clamp(grown, needed, device_.max_completions()), needed);
   queue.busy = true;
   queues_.splice(queues_.end(), fresh);
   busy_.push_back(&queue);
@@ -107,11 +116,15 @@ Completions::Queue& Completions::queue_with_room(std::uint32_t entries,
   return queue;
 }
 
-void Completions::create(Queue& queue, std::uint32_t size) {
-  queue.handle = device_.own(
-      ibv_create_cq(&device_.context(), static_cast<int>(size), &queue, channel_.get(), 0),
-      Resource::completion_queue);
-  queue.size = queue.room = size;
+void Completions::create(Queue& queue, std::uint32_t wanted, std::uint32_t needed) {
+  for (std::uint32_t size = wanted;; size = std::max(size / 2, needed)) {
+    ibv_cq* created =
+        ibv_create_cq(&device_.context(), static_cast<int>(size), &queue, channel_.get(), 0);
+    if (created == nullptr && size > needed) continue;
+    queue.handle = device_.own(created, Resource::completion_queue);
+    queue.size = queue.room = size;
+    return;
+  }
 }
 
 std::unique_ptr<Completions::Queue> Completions::create_solicited_only(QueuePair& pair,
@@ -119,7 +132,7 @@ std::unique_ptr<Completions::Queue> Completions::create_solicited_only(QueuePair
   solicited_only_.reserve(solicited_only_.size() + 1);
   auto queue = std::make_unique<Queue>();
   queue->solicited_only_for = &pair;
-  create(*queue, size);
+  create(*queue, size, size);
   arm(*queue);
   return queue;
 }
@@ -165,6 +178,11 @@ bool Completions::poll() noexcept {
     progress |= deliver_batch(*solicited_only_[next_solicited_only_]) > 0;
   }
   return progress;
+}
+
+void Completions::drain_all() noexcept {
+  for (Queue& queue : queues_) drain(queue);
+  for (Queue* queue : solicited_only_) drain(*queue);
 }
 
 void Completions::drain(Queue& queue) noexcept {

@@ -65,6 +65,8 @@ class Completions {
 
   bool poll() noexcept;
   void set_armed(bool armed) noexcept;
+  /// As CqReservation::drain, for every queue.
+  void drain_all() noexcept;
 
  private:
   struct Queue {
@@ -93,7 +95,8 @@ class Completions {
   };
 
   Queue& queue_with_room(std::uint32_t entries, const SharedReceives* shared);
-  void create(Queue& queue, std::uint32_t size);
+  /// With `wanted` entries, or as few as `needed` if the device has no room for more.
+  void create(Queue& queue, std::uint32_t wanted, std::uint32_t needed);
   std::unique_ptr<Queue> create_solicited_only(QueuePair& pair, std::uint32_t size);
   void release_unused_queues() noexcept;
   void add_free_slot();

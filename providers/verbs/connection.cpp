@@ -8,13 +8,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A sender that finds no receive tries again after 1.28 ms; rdma_cm would make it 655 ms.
-constexpr std::uint8_t not_ready_delay_code = 14;
-
-constexpr int only_for_reliable = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER |
-                                  IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                                  IBV_QP_MAX_QP_RD_ATOMIC;
-
 /// Soft-iWARP has no ready-to-receive message, which causes two races. Data that closely follows
 /// the MPA reply aborts the connecting side's set-up, so the accepting side sends nothing until a
 /// message has arrived or the first of these delays has passed. And the driver overlooks data that
@@ -26,92 +19,82 @@ constexpr std::array empty_write_delays{100ms, 900ms, 4000ms};
 ConnectedPair::ConnectedPair(Adapter& adapter, ConnectionHost& host, const ConnectionSpec& spec)
     : QueuePair(adapter, host, spec),
       service_(spec.service),
-      shared_queue_(spec.shared_queue != nullptr),
       reads_in_(service_ == Service::reliable ? spec.reads_in : 0),
       reads_out_(service_ == Service::reliable ? spec.reads_out : 0),
       empty_write_timer_(adapter.host().reactor(), [this] { prompt_peer(); }),
-      handshake_(adapter, *this) {}
+      handshake_(adapter.manager().create_handshake(*this)) {}
 
 ConnectedPair::~ConnectedPair() {
-  handshake_.stop_connect_call();
-  if (!handshake_.destroy_would_block()) {
+  if (auto abandoned = handshake_->release_queue_pair()) {
+    close_into(*abandoned);
+    dispose_of(*std::move(abandoned));
+  } else {
     close();
-    return;
   }
-  AbandonedConnect connect;
-  handshake_.abandon_to(connect);
-  close_into(connect);
-  dispose_of(std::move(connect));
 }
 
 Offer ConnectedPair::offer(Bytes private_data) const noexcept {
-  return {{service_, 0, private_data}, pair()->qp_num, reads_in_, reads_out_, shared_queue_};
+  return {service_, *pair(), private_data, reads_in_, reads_out_};
 }
 
 void ConnectedPair::connect(const ConnectSpec& spec) {
   receives().start();
-  handshake_.connect(spec.address, spec.qualifier, offer(spec.private_data));
+  handshake_->connect(spec.address, spec.qualifier, offer(spec.private_data));
 }
 
 void ConnectedPair::accept(Request& request, Bytes private_data) {
   receives().start();
-  auto& asked = static_cast<CmRequest&>(request);
-  reads_in_ = std::min(reads_in_, asked.parameters().responder_resources);
-  reads_out_ = std::min(reads_out_, asked.parameters().initiator_depth);
+  auto& asked = static_cast<ConnectRequest&>(request);
+  reads_in_ = std::min(reads_in_, asked.depths().reads_out.value_or(reads_in_));
+  limit_reads_out(asked.depths().reads_in.value_or(reads_out_));
   accepted_ = true;
-  const bool reads_are_unwanted = reads_in_ == 0 && asked.parameters().responder_resources != 0;
-  if (reads_are_unwanted && adapter().device().is_soft_iwarp()) {
-    handshake_.accept(asked, offer(encode_reply_refusing_reads(private_data).bytes()));
-  } else if (adapter().device().is_iwarp() || prepare(asked.id(), {})) {
-    handshake_.accept(asked, offer(private_data));
-  } else {
-    host().ended(Outcome::broken, "the peer gave up before it was accepted");
-  }
+  handshake_->accept(asked, offer(private_data));
 }
 
-bool ConnectedPair::prepare(rdma_cm_id& id, const SetupData& /*reply*/) {
-  const int allowed = service_ == Service::reliable ? ~0 : ~only_for_reliable;
-
-  auto receiving = transition_to(IBV_QPS_RTR, id);
-  if (!receiving) return false;
-  receiving->attributes.max_dest_rd_atomic = reads_in_;
-  receiving->attributes.min_rnr_timer = not_ready_delay_code;
-  modify(receiving->attributes, receiving->mask & allowed);
-
-  auto sending = transition_to(IBV_QPS_RTS, id);
-  if (!sending) return false;
-  reads_out_ = std::min(reads_out_, sending->attributes.max_rd_atomic);
-  sending->attributes.max_rd_atomic = reads_out_;
-  modify(sending->attributes, sending->mask & allowed);
-  return true;
+void ConnectedPair::limit_reads_out(std::uint8_t depth) noexcept {
+  reads_out_ = std::min(reads_out_, depth);
 }
 
-ibv_qp_attr ConnectedPair::query(int mask) const noexcept {
+void ConnectedPair::prepare(const Path& path) {
+  move_to_port(path.address.port_num, path.partition);
+  const Settings& settings = adapter().device().settings();
+  const bool reliable = service_ == Service::reliable;
+  modify({.qp_state = IBV_QPS_RTR,
+          .path_mtu = path.mtu,
+          .rq_psn = path.receive_psn,
+          .dest_qp_num = path.remote_queue_number,
+          .ah_attr = path.address,
+          .max_dest_rd_atomic = reads_in_,
+          .min_rnr_timer = static_cast<std::uint8_t>(settings.rnr_timer)},
+         IBV_QP_STATE | IBV_QP_PATH_MTU | IBV_QP_RQ_PSN | IBV_QP_DEST_QPN | IBV_QP_AV |
+             (reliable ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0));
+  modify(
+      {.qp_state = IBV_QPS_RTS,
+       .sq_psn = path.send_psn,
+       .max_rd_atomic = reads_out_,
+       .timeout = path.ack_timer,
+       .retry_cnt = static_cast<std::uint8_t>(settings.ack_retries),
+       .rnr_retry = static_cast<std::uint8_t>(settings.rnr_retries)},
+      IBV_QP_STATE | IBV_QP_SQ_PSN |
+          (reliable ? IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY
+                    : 0));
+}
+
+bool ConnectedPair::is_in_error_state() const noexcept {
   ibv_qp_attr attributes{};
-  attributes.max_rd_atomic = reads_out_;
   ibv_qp_init_attr initial{};
-  ibv_query_qp(pair(), &attributes, mask, &initial);
-  return attributes;
+  return ibv_query_qp(pair(), &attributes, IBV_QP_STATE, &initial) == 0 &&
+         attributes.qp_state == IBV_QPS_ERR;
 }
 
 void ConnectedPair::established(Bytes private_data) noexcept {
-  const Device& device = adapter().device();
-  if (device.is_iwarp() && !accepted_) {
-    // Drivers disagree on which depth is which in the event. Soft-iWARP swaps them here as well.
-    const ibv_qp_attr agreed = query(IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC);
-    reads_out_ = std::min(
-        reads_out_, device.is_soft_iwarp() ? agreed.max_dest_rd_atomic : agreed.max_rd_atomic);
-    if (const auto data = decode_reply_refusing_reads(private_data)) {
-      private_data = *data;
-      reads_out_ = 0;
-    }
-  }
   if (reads_out_ == 0) requests().refuse_reads(DAT_DTO_ERR_REMOTE_RESPONDER);
   established_ = true;
-  host().established(handshake_.local_port(), private_data);
+  host().established(handshake_->local_port(), private_data);
   report_completions();
-  if (device.is_soft_iwarp()) empty_write_timer_.start(empty_write_delays.front());
-  if (!device.is_soft_iwarp() || !accepted_) requests().start();
+  const bool may_race = adapter().device().quirks().lacks_ready_to_receive;
+  if (may_race) empty_write_timer_.start(empty_write_delays.front());
+  if (!may_race || !accepted_) requests().start();
 }
 
 void ConnectedPair::first_message_arrived() noexcept { requests().start(); }
@@ -131,7 +114,7 @@ void ConnectedPair::ended(Outcome outcome, std::string_view cause, Bytes reject_
     process_pending();
     // A peer whose request failed here disconnects next. Not every device raises an event for such
     // a failure, so the queue pair's state is the only way to tell it from an orderly end.
-    if (!iwarp && query(IBV_QP_STATE).qp_state == IBV_QPS_ERR) {
+    if (!iwarp && is_in_error_state()) {
       host().ended(Outcome::broken, "the device refused a request from the peer");
       return;
     }

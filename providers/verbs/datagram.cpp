@@ -9,7 +9,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto retry_delay = 25ms;
-constexpr std::size_t request_room = 56 - datagram_request_header_size;
 
 }  // namespace
 
@@ -19,7 +18,6 @@ class DatagramPair::Introduction final : private Handshake::Owner {
   Introduction(DatagramPair& owner, const Address& peer)
       : owner_(owner),
         peer_{peer},
-        placeholder_(create_placeholder()),
         expiry_(owner.adapter().host().reactor(),
                 [this] { fail(Outcome::timed_out, "the peer did not answer in time", {}); }),
         retry_(owner.adapter().host().reactor(), [this] { try_again(); }) {}
@@ -33,56 +31,47 @@ class DatagramPair::Introduction final : private Handshake::Owner {
     send_request();
   }
 
-  void accept(std::list<Introduction>::iterator self, CmRequest& request, Bytes private_data) {
+  void accept(std::list<Introduction>::iterator self, ConnectRequest& request, Bytes private_data) {
     self_ = self;
     peer_.passive = true;
     private_data_.append(request.private_data());
-    if (!prepare(request.id(), {Service::datagram, request.datagram_queue(), {}})) {
-      return fail(Outcome::broken, "the peer gave up before it was accepted", {});
-    }
-    handshake_.emplace(owner_.adapter(), as_owner()).accept(request, offer(private_data));
+    new_handshake().accept(request, offer(private_data));
   }
 
  private:
-  Handshake::Owner& as_owner() noexcept { return *this; }
-
-  /// A connection manager takes a second handshake from one queue pair as a sign that the first is
-  /// stale. So each borrows the number of a queue pair that is never used.
-  Counted<ibv_qp> create_placeholder() const {
-    const ibv_qp& real = *owner_.pair();
-    ibv_qp_init_attr wanted{.send_cq = real.send_cq,
-                            .recv_cq = real.recv_cq,
-                            .cap = {1, 1, 1, 1, 0},
-                            .qp_type = IBV_QPT_UD};
-    return owner_.adapter().device().own(ibv_create_qp(real.pd, &wanted), Resource::queue_pair);
+  Handshake& new_handshake() {
+    handshake_ = owner_.adapter().manager().create_handshake(*this);
+    return *handshake_;
   }
 
   Offer offer(Bytes private_data) const noexcept {
-    return {{Service::datagram, owner_.pair()->qp_num, private_data}, placeholder_->qp_num};
+    return {Service::datagram, *owner_.pair(), private_data};
   }
 
   void send_request() {
-    handshake_.emplace(owner_.adapter(), as_owner())
-        .connect(peer_.address, qualifier_, offer(private_data_.bytes()));
+    new_handshake().connect(peer_.address, qualifier_, offer(private_data_.bytes()));
   }
 
   void try_again() noexcept {
     try {
-      placeholder_ = create_placeholder();
       send_request();
     } catch (const std::exception& error) {
       fail(Outcome::broken, error.what(), {});
     }
   }
 
-  bool prepare(rdma_cm_id& id, const SetupData& setup) override {
-    auto path = transition_to(IBV_QPS_RTR, id);
-    if (!path) return false;
-    auto handle = owner_.adapter().device().own(
-        ibv_create_ah(owner_.pair()->pd, &path->attributes.ah_attr), Resource::address_handle);
-    peer_.queue_number = setup.datagram_queue;
+  void prepare(const Path& path) override {
+    // A queue pair that is ready to send cannot change its port.
+    if (path.address.port_num != owner_.port()) {
+      throw Error(dat::error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE),
+                  "the IA's address has moved to port %d; create the UD endpoint again",
+                  path.address.port_num);
+    }
+    ibv_ah_attr address = path.address;
+    auto handle = owner_.adapter().device().own(ibv_create_ah(owner_.pair()->pd, &address),
+                                                Resource::address_handle);
+    peer_.queue_number = path.remote_queue_number;
     peer_.route = owner_.adapter().address_handles().add(std::move(handle), owner_);
-    return true;
   }
 
   void established(Bytes private_data) noexcept override {
@@ -114,13 +103,14 @@ class DatagramPair::Introduction final : private Handshake::Owner {
   Qualifier qualifier_ = 0;
   Payload private_data_;  // of the request
   Deadline last_retry_;
-  Counted<ibv_qp> placeholder_;
-  std::optional<Handshake> handshake_;
+  std::unique_ptr<Handshake> handshake_;
   Timer expiry_, retry_;
 };
 
 DatagramPair::DatagramPair(Adapter& adapter, ConnectionHost& host, const ConnectionSpec& spec)
-    : QueuePair(adapter, host, spec), handles_in_use_(std::bit_ceil(spec.request_depth)) {
+    : QueuePair(adapter, host, spec),
+      q_key_(adapter.manager().datagram_q_key()),
+      handles_in_use_(std::bit_ceil(spec.request_depth)) {
   receives().start();
   modify({.qp_state = IBV_QPS_RTR}, IBV_QP_STATE);
   modify({.qp_state = IBV_QPS_RTS}, IBV_QP_STATE | IBV_QP_SQ_PSN);
@@ -145,6 +135,7 @@ void DatagramPair::introduce(const Address& peer, Start start) {
 }
 
 void DatagramPair::connect(const ConnectSpec& spec) {
+  const std::size_t request_room = adapter().manager().datagram_request_room();
   if (spec.private_data.size() > request_room) {
     throw Error(dat::invalid_parameter(DAT_INVALID_ARG5),
                 "a datagram endpoint connects with at most %zu bytes of private data, not %zu",
@@ -154,7 +145,7 @@ void DatagramPair::connect(const ConnectSpec& spec) {
 }
 
 void DatagramPair::accept(Request& request, Bytes private_data) {
-  auto& asked = static_cast<CmRequest&>(request);
+  auto& asked = static_cast<ConnectRequest&>(request);
   introduce(asked.peer(),
             [&](auto introduction) { introduction->accept(introduction, asked, private_data); });
 }
@@ -166,8 +157,8 @@ void DatagramPair::post_request(const Work& work) noexcept {
   QueuePair::post_request(work);
 }
 
-ibv_ah* DatagramPair::address_handle_for(Sequence datagram) const noexcept {
-  return handles_in_use_[datagram % handles_in_use_.size()].get();
+DatagramDestination DatagramPair::destination_of(Sequence datagram) const noexcept {
+  return {handles_in_use_[datagram % handles_in_use_.size()].get(), q_key_};
 }
 
 bool DatagramPair::forget_peer(void* route) noexcept {

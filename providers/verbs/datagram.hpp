@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
+#include "providers/verbs/handshake.hpp"
 #include "providers/verbs/queue_pair.hpp"
-#include "providers/verbs/rdma_cm/handshake.hpp"
 
 namespace dapl::verbs {
 
@@ -24,12 +24,13 @@ class DatagramPair final : public QueuePair {
  private:
   class Introduction;
 
-  ibv_ah* address_handle_for(Sequence datagram) const noexcept override;
+  DatagramDestination destination_of(Sequence datagram) const noexcept override;
   template <class Start>
   void introduce(const Address& peer, Start start);
 
-  /// The route of each request, by its Sequence: the device reads one when it sends, which may be
-  /// after the consumer has freed it.
+  std::uint32_t q_key_;
+  /// The address handle of each request, by its Sequence: the device reads one when it sends, which
+  /// may be after the consumer has freed it.
   std::vector<std::shared_ptr<ibv_ah>> handles_in_use_;
   std::list<Introduction> introductions_;
 };

@@ -8,25 +8,17 @@
 #include <cerrno>
 #include <cinttypes>
 #include <cstdio>
+#include <iterator>
 
-#include "providers/verbs/rdma_cm/wire.hpp"
 #include "providers/verbs/usage.hpp"
 
 namespace dapl::verbs {
 namespace {
 
-constexpr std::uint32_t soft_iwarp_vendor = 0x626d74, soft_roce_vendor = 0xffffff;
-
 // One short of a power of two, because some devices add an entry and then round up.
 constexpr std::uint32_t deepest_send_queue = 2047;
 constexpr std::uint32_t deepest_receive_queue = 16383;
 constexpr std::uint32_t deepest_endpoint = 1 << 16;
-constexpr std::uint32_t wanted_inline_size = 64;
-
-// The room for private data that the connection managers leave.
-constexpr int infiniband_request_room = 56;
-constexpr int infiniband_reply_room = 196;
-constexpr int infiniband_reject_room = 148;
 
 struct ResourceRow {
   const char* singular;
@@ -77,6 +69,8 @@ std::uint32_t largest_accepted(std::uint32_t claimed, Create create) {
   return good;
 }
 
+std::uint32_t bytes_of(ibv_mtu mtu) { return 128U << mtu; }
+
 std::string guid_text(std::uint64_t guid) {
   Text text{};
   const auto part = [guid](int shift) { return static_cast<unsigned>(guid >> shift) & 0xffff; };
@@ -93,19 +87,11 @@ std::string gid_text(const ibv_gid& gid) {
 
 }  // namespace
 
-void check(int result, const char* attempt) {
-  // Some calls return the error number, and others -1.
-  if (result != 0)
-    throw Error::from_errno(result > 0 ? result : errno, DAT_RESOURCE_TEP, "%s", attempt);
-}
-
-Device::Device(const Location& location)
-    : name_(ibv_get_device_name(location.bound_id->verbs->device)),
+Device::Device(Location& location)
+    : context_(std::move(location.context)),
+      name_(ibv_get_device_name(context_->device)),
       address_(location.address),
-      gid_(location.bound_id->route.addr.addr.ibaddr.sgid),
-      port_number_(location.bound_id->port_num) {
-  context_ = open_context(*location.bound_id->verbs->device);
-  if (!context_) throw Error::from_errno(errno, DAT_RESOURCE_DEVICE, "cannot open %s", name());
+      port_number_(location.port) {
   check(ibv_query_device(context_.get(), &attributes_), "cannot query the device");
   check(ibv_query_port(context_.get(), port_number_, &port_), "cannot query the device's port");
   if (port_.state != IBV_PORT_ACTIVE && port_.state != IBV_PORT_ACTIVE_DEFER) {
@@ -114,14 +100,55 @@ Device::Device(const Location& location)
                 ibv_port_state_str(port_.state),
                 port_.link_layer == IBV_LINK_LAYER_INFINIBAND ? " and the subnet manager" : "");
   }
-  if (!is_iwarp()) {
-    ibv_qp_attr initial{};
-    initial.qp_state = IBV_QPS_INIT;
-    int mask = 0;
-    check(rdma_init_qp_attr(location.bound_id.get(), &initial, &mask), "cannot find the partition");
-    partition_ = initial.pkey_index;
-  }
+  driver_ = quirks_of(attributes_.vendor_id, attributes_.vendor_part_id);
+  apply_settings(location);
   probe();
+}
+
+// Here and in probe(), a setting that the device limits is lowered to the value in force.
+void Device::apply_settings(const Location& location) {
+  Fabric fabric = port_.link_layer == IBV_LINK_LAYER_ETHERNET ? Fabric::roce : Fabric::infiniband;
+  if (is_iwarp()) fabric = Fabric::iwarp;
+  settings_ = Settings::from_environment(location.setup(), fabric);
+
+  mtu_ = port_.active_mtu;
+  while (settings_.mtu != 0 && bytes_of(mtu_) > settings_.mtu) {
+    mtu_ = static_cast<ibv_mtu>(mtu_ - 1);
+  }
+  // Such a peer takes the same variable on trust, and 2048 without it.
+  mtu_of_old_peers_ = settings_.mtu != 0 ? mtu_ : IBV_MTU_2048;
+  settings_.mtu = bytes_of(mtu_);
+
+  if (location.setup() == Setup::scm) {
+    gid_ = query_port_address().gid;
+    partition_ = find_partition();
+  } else {
+    gid_ = location.bound_id->route.addr.addr.ibaddr.sgid;
+    if (!is_iwarp()) partition_ = partition_of(*location.bound_id);
+  }
+}
+
+std::uint16_t Device::find_partition() {
+  for (std::uint16_t index = 0; index < port_.pkey_tbl_len; ++index) {
+    __be16 key = 0;
+    check(ibv_query_pkey(context_.get(), port_number_, index, &key), "cannot read a P_Key");
+    if (settings_.partition_key != 0 && settings_.partition_key != be16toh(key)) continue;
+    settings_.partition_key = be16toh(key);
+    return index;
+  }
+  // OpenFabrics falls back on the first partition, which puts traffic where the site forbade it.
+  throw Error(dat::error(DAT_INVALID_PARAMETER),
+              "DAPL_IB_PKEY is %#x, which port %d of %s does not have; see "
+              "/sys/class/infiniband/%s/ports/%d/pkeys, and mind the membership bit 0x8000",
+              settings_.partition_key, port_number_, name(), name(), port_number_);
+}
+
+PortAddress Device::query_port_address() const {
+  ibv_port_attr port{};
+  check(ibv_query_port(context_.get(), port_number_, &port), "cannot query the device's port");
+  PortAddress address{port.lid};
+  check(ibv_query_gid(context_.get(), port_number_, 0, &address.gid), "cannot read the port's GID");
+  return address;
 }
 
 // Devices advertise more than they take, so this creates queues to find out. They have one entry,
@@ -130,34 +157,51 @@ void Device::probe() {
   const auto zone = own(ibv_alloc_pd(context_.get()), Resource::zone);
   const auto completions =
       own(ibv_create_cq(context_.get(), 2, nullptr, nullptr, 0), Resource::completion_queue);
-  const auto accepted = [this](auto* created, Resource kind) {
-    if (created == nullptr && (errno == EINVAL || errno == EOPNOTSUPP)) return false;
+  // Some drivers refuse without setting errno.
+  const auto takes = [this](auto create, Resource kind) {
+    errno = 0;
+    auto* created = create();
+    const bool refused = errno == 0 || errno == EINVAL || errno == EOPNOTSUPP || errno == ENOSYS;
+    if (created == nullptr && refused) return false;
     own(created, kind);
     return true;
   };
-  const auto takes_pair = [&](std::uint32_t segments) {
+  const auto takes_pair = [&](ibv_qp_type type, std::uint32_t segments, std::uint32_t inline_size) {
     ibv_qp_init_attr wanted{.send_cq = completions.get(),
                             .recv_cq = completions.get(),
-                            .cap = {1, 1, segments, segments, limits_.inline_size},
-                            .qp_type = IBV_QPT_RC};
-    return accepted(ibv_create_qp(zone.get(), &wanted), Resource::queue_pair);
+                            .cap = {1, 1, segments, segments, inline_size},
+                            .qp_type = type};
+    return takes([&] { return ibv_create_qp(zone.get(), &wanted); }, Resource::queue_pair);
   };
   const auto takes_shared_queue = [&](std::uint32_t segments) {
     ibv_srq_init_attr wanted{.attr = {1, segments, 0}};
-    return accepted(ibv_create_srq(zone.get(), &wanted), Resource::shared_queue);
+    return takes([&] { return ibv_create_srq(zone.get(), &wanted); }, Resource::shared_queue);
   };
   const auto at_most = [](int claimed, std::uint32_t limit) {
     return std::min<std::uint32_t>(std::max(claimed, 0), limit);
   };
 
-  for (const std::uint32_t inline_size : {wanted_inline_size, 0U}) {
-    limits_.inline_size = inline_size;
-    limits_.segments = largest_accepted(at_most(attributes_.max_sge, most_segments), takes_pair);
-    if (limits_.segments != 0) break;
+  limits_.segments = at_most(attributes_.max_sge, most_segments);
+  if (!takes_pair(IBV_QPT_RC, limits_.segments, settings_.inline_size)) {
+    limits_.segments = largest_accepted(limits_.segments, [&](std::uint32_t segments) {
+      return takes_pair(IBV_QPT_RC, segments, 0);
+    });
+    settings_.inline_size = largest_accepted(settings_.inline_size, [&](std::uint32_t size) {
+      return takes_pair(IBV_QPT_RC, limits_.segments, size);
+    });
   }
   if (limits_.segments == 0) {
     throw Error(dat::not_supported(), "%s cannot create a reliable queue pair", name());
   }
+  limits_.inline_size = settings_.inline_size;
+
+  has_unreliable_ = !is_iwarp() && takes_pair(IBV_QPT_UC, 1, 0);
+  has_datagrams_ = !is_iwarp() && takes_pair(IBV_QPT_UD, 1, 0);
+  // A driver may advertise windows that only the kernel's own consumers can have.
+  constexpr unsigned type_2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  has_windows_ = attributes_.max_mw > 0 && (attributes_.device_cap_flags & type_2) != 0 &&
+                 takes([&] { return ibv_alloc_mw(zone.get(), IBV_MW_TYPE_2); }, Resource::window);
+
   limits_.read_segments = std::max(at_most(attributes_.max_sge_rd, limits_.segments), 1U);
   if (attributes_.max_srq > 0) {
     limits_.shared_segments =
@@ -171,15 +215,11 @@ void Device::probe() {
   limits_.receive_depth = at_most(
       attributes_.max_qp_wr, std::min(half, is_iwarp() ? deepest_endpoint : deepest_receive_queue));
   limits_.shared_depth = at_most(attributes_.max_srq_wr, std::min(half, deepest_receive_queue));
+  settings_.max_queue_depth =
+      std::min(settings_.max_queue_depth, is_iwarp() ? limits_.receive_depth : deepest_endpoint);
 }
 
 std::uint32_t Device::max_length() const noexcept { return std::min(port_.max_msg_sz, 1U << 31); }
-
-bool Device::is_soft_iwarp() const noexcept {
-  return is_iwarp() && attributes_.vendor_id == soft_iwarp_vendor;
-}
-
-bool Device::is_soft_roce() const noexcept { return attributes_.vendor_id == soft_roce_vendor; }
 
 Capabilities Device::capabilities() const {
   Capabilities can;
@@ -196,34 +236,27 @@ Capabilities Device::capabilities() const {
   can.max_connections = attributes_.max_qp;
   can.max_regions = can.max_windows = attributes_.max_mr;
   can.max_shared_queues = attributes_.max_srq;
-  can.max_queue_depth = static_cast<int>(is_iwarp() ? limits_.receive_depth : deepest_endpoint);
+  can.max_queue_depth = static_cast<int>(settings_.max_queue_depth);
   if (is_iwarp()) can.max_shared_queue_depth = static_cast<int>(limits_.shared_depth);
   can.max_segments = static_cast<int>(limits_.segments);
   can.max_shared_queue_segments = static_cast<int>(limits_.shared_segments);
-  // To librdmacm, 255 means "as many as the device can".
-  can.max_reads_in = std::min(attributes_.max_qp_rd_atom, RDMA_MAX_RESP_RES - 1);
+  can.max_reads_in = max_reads_in();
   can.max_reads_out = std::min(attributes_.max_qp_init_rd_atom, RDMA_MAX_INIT_DEPTH - 1);
   can.max_message_size = max_length();
   can.max_region_size = std::min<std::uint64_t>(can.max_region_size, attributes_.max_mr_size);
-  can.mtu = 128U << port_.active_mtu;
+  can.mtu = bytes_of(mtu_);
 
-  if (is_iwarp()) {
-    can.max_connect_data = can.max_accept_data = can.max_reject_data =
-        iwarp_room - reject_header_size;
-  } else {
-    can.max_connect_data = infiniband_request_room;
-    can.max_accept_data = infiniband_reply_room - reply_header_size;
-    can.max_reject_data = infiniband_reject_room - reject_header_size;
-  }
-
-  constexpr unsigned type_2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
   can.atomics = has_atomics();
-  can.endpoint_windows = attributes_.max_mw > 0 && (attributes_.device_cap_flags & type_2) != 0;
-  can.zero_based = !is_soft_iwarp();  // which ignores the address that it is given
-  can.solicited_waits = has_solicited_events();
+  can.endpoint_windows = has_windows_;
+  can.zero_based = !quirks().lacks_zero_based_regions;
+  can.solicited_waits = !quirks().lacks_solicited_events;
   can.shared_queues = limits_.shared_segments != 0;
-  can.shared_queues_across_zones = !is_soft_roce();
-  can.immediate_data = can.unreliable = can.datagrams = can.sends_wait_for_receives = !is_iwarp();
+  can.shared_queues_across_zones = !quirks().checks_srq_against_queue_pair;
+  can.unreliable = has_unreliable_;
+  can.datagrams = has_datagrams_;
+  can.immediate_data = can.sends_wait_for_receives = !is_iwarp();
+  can.immediate_write_segments = static_cast<int>(std::min(least_send_segments, limits_.segments));
+  can.read_sinks_need_remote_write = read_sinks_need_remote_write();
   can.polls_per_turn = 256;
 
   can.attributes = {
@@ -231,7 +264,13 @@ Capabilities Device::capabilities() const {
       {"DAT_IB_GID", gid_text(gid_)},
       {"DAT_IB_PORT_STATUS", ibv_port_state_str(port_.state)},
       {"DAT_IB_PORT_NUMBER", std::to_string(port_number_)},
+      {"DAPPLE_DRIVER", driver_.driver},
+      {"DAPPLE_SETUP", settings_.setup == Setup::scm ? "scm" : "rdma_cm"},
   };
+  if (settings_.setup == Setup::scm) {
+    can.attributes.emplace_back(scm_interface_variable, address_.text());
+  }
+  std::ranges::move(settings_.in_force(), std::back_inserter(can.attributes));
   // DAT has no attribute for this.
   if (can.shared_queues && limits_.shared_segments < limits_.segments) {
     can.attributes.emplace_back("DAPPLE_MAX_SRQ_IOV", std::to_string(limits_.shared_segments));

@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "dapl/provider/address.hpp"
 #include "dapl/provider/descriptor.hpp"
 #include "providers/verbs/sigpipe_guard.hpp"
 
@@ -45,10 +46,17 @@ struct Destroy {
 template <class T>
 using Owned = std::unique_ptr<T, Destroy>;
 
-// Their descriptors do not block and are closed in the child of a fork. Null, with errno set, on
-// failure.
+// Their descriptors do not block, are closed in the child of a fork, and are never 0, 1 or 2. Null,
+// with errno set, on failure.
 Owned<ibv_context> open_context(ibv_device& device) noexcept;
 Owned<ibv_comp_channel> open_completion_channel(ibv_context& context) noexcept;
 Owned<rdma_event_channel> open_event_channel() noexcept;
+
+/// As rdma_bind_addr, which makes librdmacm open the device for itself. Those descriptors are not
+/// 0, 1 or 2 either.
+int bind_address(rdma_cm_id& id, Address address) noexcept;
+
+/// Throws Error unless `result`, which a verb or a call of librdmacm returned, is 0.
+void check(int result, const char* attempt);
 
 }  // namespace dapl::verbs

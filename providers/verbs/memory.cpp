@@ -29,9 +29,22 @@ Counted<ibv_mr> register_at(std::uint64_t base, Device& device, const RegionSpec
                     Resource::region, spec.length);
 }
 
+Counted<ibv_mr> register_for_window(Device& device, const RegionSpec& spec) {
+  // The device would refuse only the bind, which breaks the connection.
+  if (const std::uint64_t limit = device.quirks().largest_window; spec.length > limit) {
+    throw Error(dat::error(DAT_LENGTH_ERROR),
+                "cannot bind %ju bytes for one endpoint: %s takes %ju; use an RMR of the whole PZ",
+                std::uintmax_t{spec.length}, device.name(), std::uintmax_t{limit});
+  }
+  return register_at(start_of(spec), device, spec, IBV_ACCESS_MW_BIND);
+}
+
 }  // namespace
 
-Registration::Registration(Device& device, const RegionSpec& spec) {
+Registration::Registration(Device& device, Completions& completions, const RegionSpec& spec) {
+  if (device.quirks().copies_messages_when_polled && spec.rights.local_write) {
+    writer_ = &completions;
+  }
   const unsigned remote = remote_access(device, spec.rights);
   if (!spec.zero_based || remote == 0) {
     region_ = register_at(start_of(spec), device, spec, remote);
@@ -45,13 +58,22 @@ Registration::Registration(Device& device, const RegionSpec& spec) {
                 "zero-based memory at %p to %u bytes",
                 static_cast<void*>(spec.address), static_cast<unsigned>(page));
   }
-  region_ = register_at(start_of(spec), device, spec, 0);
+  // A read names its sink by the local key. This key is never given out, and grants no more than
+  // the zero-based one does.
+  const unsigned for_reads =
+      device.read_sinks_need_remote_write() ? remote & IBV_ACCESS_REMOTE_WRITE : 0;
+  region_ = register_at(start_of(spec), device, spec, for_reads);
   zero_based_ = register_at(0, device, spec, remote);
   set_keys(region_->lkey, zero_based_->rkey);
 }
 
+bool Registration::quiesce() noexcept {
+  if (writer_ != nullptr) writer_->drain_all();
+  return true;
+}
+
 Window::Window(Device& device, const RegionSpec& spec)
-    : region_(register_at(start_of(spec), device, spec, IBV_ACCESS_MW_BIND)),
+    : region_(register_for_window(device, spec)),
       window_(device.own(ibv_alloc_mw(ProtectionDomain::of(*spec.zone), IBV_MW_TYPE_2),
                          Resource::window)),
       access_(remote_access(device, spec.rights) | (spec.zero_based ? IBV_ACCESS_ZERO_BASED : 0)) {

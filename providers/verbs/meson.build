@@ -1,9 +1,11 @@
-ibverbs = dependency('libibverbs', version: '>=1.11', required: get_option('verbs'))
+ibverbs = dependency('libibverbs', version: '>=1.13', required: get_option('verbs'))
 rdmacm = dependency('librdmacm', required: get_option('verbs'))
 have_verbs = ibverbs.found() and rdmacm.found()
 
-# It needs no rdma-core, so it is tested and fuzzed everywhere.
+# These need no rdma-core, so they are tested and fuzzed everywhere.
 verbs_wire_source = files('rdma_cm/wire.cpp')
+verbs_scm_wire_source = files('scm/wire.cpp')
+verbs_settings_source = files('settings.cpp')
 
 if have_verbs
   verbs_plugin = shared_library(
@@ -23,13 +25,18 @@ if have_verbs
     'rdma_cm/listener.cpp',
     'rdma_cm/manager.cpp',
     'receive_queue.cpp',
+    'scm/handshake.cpp',
+    'scm/listener.cpp',
+    'scm/socket.cpp',
     'send_queue.cpp',
     'shared_queue.cpp',
     'sigpipe_guard.cpp',
     'transport.cpp',
     'usage.cpp',
+    verbs_scm_wire_source,
+    verbs_settings_source,
     verbs_wire_source,
-    dependencies: [dapl_provider_dep, ibverbs, rdmacm, threads],
+    dependencies: [soft_dep, ibverbs, rdmacm, threads],
     # Vector code for two adjacent counters makes a post longer.
     cpp_args: cpp.get_supported_arguments('-fno-tree-slp-vectorize'),
     kwargs: plugin_options,

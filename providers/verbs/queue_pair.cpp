@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "providers/verbs/shared_queue.hpp"
 #include "providers/verbs/sigpipe_guard.hpp"
@@ -12,12 +13,13 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Even a shallow endpoint may post a write that goes in many pieces.
-constexpr std::uint32_t least_send_depth = 7, least_send_segments = 4;
+constexpr std::uint32_t least_send_depth = 7;
 /// Lack of memory for a queue deeper than this is met with a shallower one.
 constexpr std::uint32_t least_depth_when_short_of_memory = 1023;
 
-/// A card takes microseconds to give back the shared receives of a queue pair in the error state.
-constexpr auto longest_reclaim = 20ms;
+// A card takes microseconds to flush a queue pair in the error state. The first limit is short,
+// because an unknown driver may never raise the event.
+constexpr auto longest_wait_for_last_wqe = 20ms, longest_flush = 200ms;
 
 ibv_qp_cap size_for(const QueueLimits& limits, const ConnectionSpec& spec) {
   const bool shared = spec.shared_queue != nullptr;
@@ -28,24 +30,17 @@ ibv_qp_cap size_for(const QueueLimits& limits, const ConnectionSpec& spec) {
 }
 
 /// After the device has refused `size`, lowers what a backlog or a plain send can make up for.
-/// False if no smaller size would help.
-bool shrink(ibv_qp_cap& size, int refusal, const ConnectionSpec& spec) {
-  const std::uint32_t deepest = std::max(size.max_send_wr, size.max_recv_wr);
-  const auto halve = [&] {
-    size.max_send_wr = std::min(size.max_send_wr, deepest / 2);
-    size.max_recv_wr = std::min(size.max_recv_wr, deepest / 2);
-  };
+/// False if no smaller size would help. On iWARP a message that finds its receive in the backlog
+/// breaks the connection, so there the receive queue keeps its depth.
+bool shrink(ibv_qp_cap& size, int refusal, bool iwarp) {
   if (refusal != EINVAL && refusal != ENOMEM) return false;
-  if (deepest > least_depth_when_short_of_memory) {
-    halve();
-  } else if (refusal == ENOMEM) {
-    return false;
-  } else if (size.max_inline_data != 0 || size.max_send_sge > spec.send_segments) {
-    size.max_inline_data = 0;
-    size.max_send_sge = spec.send_segments;
-  } else {
-    halve();
+  const std::uint32_t deepest = std::max(size.max_send_wr, iwarp ? 0 : size.max_recv_wr);
+  if (deepest <= least_depth_when_short_of_memory) {
+    if (refusal == ENOMEM) return false;
+    if (std::exchange(size.max_inline_data, 0) != 0) return true;
   }
+  size.max_send_wr = std::min(size.max_send_wr, deepest / 2);
+  if (!iwarp) size.max_recv_wr = std::min(size.max_recv_wr, deepest / 2);
   return deepest > 1;
 }
 
@@ -61,6 +56,8 @@ QueuePair::QueuePair(Adapter& adapter, ConnectionHost& host, const ConnectionSpe
       host_(host),
       zone_(spec.zone),
       shared_(static_cast<SharedReceives*>(spec.shared_queue)),
+      port_(adapter.device().port()),
+      partition_(adapter.device().partition()),
       size_(size_for(adapter.device().limits(), spec)),
       cq_(adapter.completions(), *this, size_, spec),
       pair_(create(spec)),
@@ -75,9 +72,9 @@ QueuePair::QueuePair(Adapter& adapter, ConnectionHost& host, const ConnectionSpe
 
   ibv_qp_attr initial{};
   initial.qp_state = IBV_QPS_INIT;
-  initial.port_num = adapter.device().port();
-  initial.pkey_index = adapter.device().partition();
-  initial.qkey = datagram_key;
+  initial.port_num = port_;
+  initial.pkey_index = partition_;
+  initial.qkey = adapter.manager().datagram_q_key();
   // rdma_cm would allow writes only along with reads.
   initial.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
   if (spec.service == Service::reliable && spec.reads_in != 0) {
@@ -91,6 +88,7 @@ QueuePair::QueuePair(Adapter& adapter, ConnectionHost& host, const ConnectionSpe
 
 /// Leaves in `size_` what the device took.
 Counted<ibv_qp> QueuePair::create(const ConnectionSpec& spec) {
+  Device& device = adapter_.device();
   ibv_qp* created = nullptr;
   do {
     // The device writes its own capacities into this, and may refuse them as input.
@@ -101,38 +99,56 @@ Counted<ibv_qp> QueuePair::create(const ConnectionSpec& spec) {
                             .cap = size_,
                             .qp_type = type_for(spec.service)};
     created = ibv_create_qp(ProtectionDomain::of(spec.zone), &wanted);
-  } while (created == nullptr && shrink(size_, errno, spec));
-  return adapter_.device().own(created, Resource::queue_pair);
+  } while (created == nullptr && shrink(size_, errno, device.is_iwarp()));
+  if (created == nullptr && errno == EINVAL && device.is_iwarp()) {
+    throw Error(dat::no_resources(DAT_RESOURCE_TEP),
+                "%s refuses a queue pair with %u receives of %u segments; lower max_recv_dtos",
+                device.name(), size_.max_recv_wr, size_.max_recv_sge);
+  }
+  return device.own(created, Resource::queue_pair);
 }
 
 QueuePair::~QueuePair() { close(); }
 
 void QueuePair::close() noexcept {
   if (std::exchange(closing_, true)) return;
+  // A card takes on no work before then, and so has none to flush.
+  const bool was_active = reporting_ || reached_rtr_;
   requests_.stop();
   receives_.stop();
   if (!reporting_) {
     receives_.discard();
     report_completions();
   }
-  if (holds_shared_receives_) reclaim_shared_receives();
+  // Most devices drop a queue pair's completions when it is destroyed. The error state keeps it
+  // from acknowledging a message whose completion would come too late for the drain below.
+  const bool flushing = receives_.has_started() && enter_error_state() && was_active;
+  if (flushing && holds_shared_receives_) await_last_wqe();
   windows_.clear_and_dispose([](Window* window) { window->close(); });
-  // Some devices drop a queue pair's completions with it, and others leave them to take up room.
   cq_.drain();
+  if (flushing && adapter_.device().quirks().must_flush_before_destroy && !await_flush()) {
+    AbandonedConnect unflushed;
+    share_with(unflushed);
+    adapter_.keep_until_close(std::move(unflushed));
+  }
   pair_.reset();
+  // Other devices leave the completions, which would take up room that is no longer reserved.
   cq_.drain();
 }
 
 void QueuePair::close_into(AbandonedConnect& connect) noexcept {
-  // So that a late reply cannot connect it to the consumer's memory.
-  enter_error_state();
+  share_with(connect);
+  // This leaves it in the error state, so a late reply cannot connect it to the consumer's memory.
+  close();
+}
+
+void QueuePair::share_with(AbandonedConnect& connect) noexcept {
   pair_->qp_context = nullptr;
   connect.context = adapter_.device().share_context();
   cq_.share_with(connect);
   connect.zone = ProtectionDomain::share(zone_);
   if (shared_ != nullptr) shared_->share_with(connect);
   connect.pair = pair_.share();
-  close();
 }
 
 bool QueuePair::enter_error_state() noexcept {
@@ -144,14 +160,34 @@ bool QueuePair::enter_error_state() noexcept {
 
 // The error state makes the device flush any shared receive that it has begun to fill. Were the
 // queue pair destroyed before that completion is polled, the receive would be lost for good.
-void QueuePair::reclaim_shared_receives() noexcept {
-  if (!enter_error_state() || !adapter_.device().raises_last_wqe_event()) return;
-  const Deadline deadline = Clock::now() + longest_reclaim;
+void QueuePair::await_last_wqe() noexcept {
+  if (adapter_.device().quirks().lacks_last_wqe_event) return;
+  const Deadline deadline = Clock::now() + longest_wait_for_last_wqe;
   while (holds_shared_receives_ && Clock::now() < deadline) adapter_.await_events();
+}
+
+bool QueuePair::await_flush() noexcept {
+  const Deadline deadline = Clock::now() + longest_flush;
+  while (requests_.has_work_on_device() || receives_.has_work_on_device()) {
+    const bool overdue = Clock::now() >= deadline;
+    cq_.drain();
+    if (overdue) break;
+  }
+  return !requests_.has_work_on_device() && !receives_.has_work_on_device();
+}
+
+// The kernel refuses a path through any other port than the queue pair's own.
+void QueuePair::move_to_port(std::uint8_t port, std::uint16_t partition) {
+  if (port == port_ && partition == partition_) return;
+  modify({.qp_state = IBV_QPS_INIT, .pkey_index = partition, .port_num = port},
+         IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX);
+  port_ = port;
+  partition_ = partition;
 }
 
 void QueuePair::modify(ibv_qp_attr attributes, int mask) {
   check(ibv_modify_qp(pair(), &attributes, mask), "cannot set up the queue pair");
+  reached_rtr_ |= attributes.qp_state == IBV_QPS_RTR;
 }
 
 void QueuePair::complete(const ibv_wc& completion) noexcept {

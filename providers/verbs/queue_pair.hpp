@@ -22,6 +22,7 @@ class QueuePair : public Connection, protected QueueOwner {
 
   void post_request(const Work& work) noexcept override { requests_.post(work); }
   void post_receive(const Work& work) noexcept final { receives_.post(work); }
+  void deliver_arrived() noexcept final { process_pending(); }
 
   void complete(const ibv_wc& completion) noexcept;
   /// One of the receives that have completed was solicited.
@@ -41,7 +42,11 @@ class QueuePair : public Connection, protected QueueOwner {
   ibv_qp* pair() const noexcept { return pair_.get(); }
   SendQueue& requests() noexcept { return requests_; }
   ReceiveQueue& receives() noexcept { return receives_; }
+  std::uint8_t port() const noexcept { return port_; }
+  // These two throw Error.
   void modify(ibv_qp_attr attributes, int mask);
+  /// Only in the INIT state.
+  void move_to_port(std::uint8_t port, std::uint16_t partition);
 
   /// Starts reporting completions. Those that arrive during the handshake are held back until this
   /// call, because the core must be told first that the connection is established.
@@ -61,12 +66,17 @@ class QueuePair : public Connection, protected QueueOwner {
   void hold_back(const ibv_wc& completion) noexcept;
   void flushed() noexcept final;
   bool enter_error_state() noexcept;
-  void reclaim_shared_receives() noexcept;
+  void await_last_wqe() noexcept;
+  /// Polls until all the work on the device has completed; false if that takes too long.
+  bool await_flush() noexcept;
+  void share_with(AbandonedConnect& connect) noexcept;
 
   Adapter& adapter_;
   ConnectionHost& host_;
   const Zone& zone_;
   SharedReceives* shared_;
+  std::uint8_t port_;
+  std::uint16_t partition_;
   ibv_qp_cap size_;
   Completions::CqReservation cq_;
   Counted<ibv_qp> pair_;
@@ -74,7 +84,7 @@ class QueuePair : public Connection, protected QueueOwner {
   ReceiveQueue receives_;
   WindowList windows_;
 
-  bool reporting_ = false, closing_ = false;
+  bool reached_rtr_ = false, reporting_ = false, closing_ = false;
   bool holds_shared_receives_;
   bool solicited_early_ = false;
   std::vector<ibv_wc> held_back_;

@@ -18,21 +18,31 @@ ReceiveQueue::ReceiveQueue(QueueOwner& owner, ConnectionHost& host, const Device
       host_(host),
       queue_(queue),
       shared_(shared),
-      invalidated_flag_(IBV_WC_WITH_INV | (device.is_soft_roce() ? kernel_invalidated_flag : 0)),
-      all_solicited_(!device.has_solicited_events()),
-      needs_a_segment_(device.is_soft_iwarp()) {}
+      invalidated_flag_(
+          IBV_WC_WITH_INV |
+          (device.quirks().reports_kernel_invalidate_flag ? kernel_invalidated_flag : 0)),
+      all_solicited_(device.quirks().lacks_solicited_events),
+      needs_a_segment_(device.quirks().needs_a_segment) {}
 
 void ReceiveQueue::start() {
+  started_ = true;
   next_ = host_.receives().head();
   end_ = next_ + queue_.depth;
   while (has_room() && next_ != host_.receives().tail()) {
-    check(submit_any(host_.receives()[next_]), "cannot post a receive");
+    const int result = submit_any(host_.receives()[next_]);
+    if (result != 0) --next_;
+    check(result, "cannot post a receive");
   }
 }
 
 void ReceiveQueue::stop() noexcept {
   stopped_ = true;
   end_ = next_;
+}
+
+bool ReceiveQueue::has_work_on_device() const noexcept {
+  return started_ && shared_ == nullptr &&
+         precedes(after_failures_.value_or(host_.receives().head()), next_);
 }
 
 int ReceiveQueue::submit_any(const Work& work) noexcept {
@@ -46,6 +56,7 @@ void ReceiveQueue::post_any(const Work& work) noexcept {
 }
 
 void ReceiveQueue::refused() noexcept {
+  --next_;
   stop();  // A later receive must not take the message that was meant for the refused one.
   owner_.flushed();
 }
@@ -69,12 +80,14 @@ bool ReceiveQueue::complete(WorkId id, const ibv_wc& completion) noexcept {
   if (shared_ != nullptr) {
     shared_->receive_completed();
     host_.claim_shared_receive(id.number());
-  } else if (status == DAT_DTO_ERR_FLUSHED) {
-    owner_.flushed();
-    return false;
   }
   if (failed_) [[unlikely]] {
-    host_.complete_receive(status, {});
+    after_failures_ = id.number() + 1;
+    if (shared_ == nullptr && status == DAT_DTO_ERR_FLUSHED) {
+      owner_.flushed();
+    } else {
+      host_.complete_receive(status, {});
+    }
     return false;
   }
   host_.complete_receive(status, arrival_of(completion));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "dapl/provider/connection.hpp"
 #include "providers/verbs/shared_queue.hpp"
@@ -18,8 +19,11 @@ class ReceiveQueue {
 
   /// Posts what the host already holds. Throws Error.
   void start();
+  bool has_started() const noexcept { return started_; }
   /// Posts nothing more.
   void stop() noexcept;
+  /// Whether a completion is still to come for a receive of the endpoint's own.
+  bool has_work_on_device() const noexcept;
   /// Whatever completes from now on counts as flushed.
   void discard() noexcept { failed_ = true; }
 
@@ -64,7 +68,10 @@ class ReceiveQueue {
   Sequence next_ = 0;
   /// The first that the device has no room for.
   Sequence end_ = 0;
-  bool stopped_ = false;
+  /// Follows the last receive that failed or was flushed. Those may stay in the host's queue, so
+  /// after the first its head no longer tells how far the device has got.
+  std::optional<Sequence> after_failures_;
+  bool started_ = false, stopped_ = false;
   /// A completion has failed, so later ones are left to the core to flush.
   bool failed_ = false;
 

@@ -20,21 +20,21 @@ unsigned flags_for(const Work& work) {
          (work.fenced() ? IBV_SEND_FENCE : 0);
 }
 
-// A card's doorbell is a store. That of a software device is a write to the kernel, where a
-// cancelled thread would unwind with the request half posted.
+// Most cards' doorbell is a store. Other drivers write to the kernel, where a cancelled thread
+// would unwind with the request half posted.
 int post_uncancellably(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
   const dat::CancelState no_cancel;
   return ibv_post_send(pair, request, refused);
 }
 
-int post_on_soft_iwarp(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
+int post_without_sigpipe(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
   const SigpipeGuard guard(pair->context);
   return post_uncancellably(pair, request, refused);
 }
 
 decltype(ibv_context_ops::post_send) post_send_for(const Device& device) {
-  if (device.is_soft_iwarp()) return post_on_soft_iwarp;
-  return device.is_soft_roce() ? post_uncancellably : device.context().ops.post_send;
+  if (device.quirks().posts_to_a_socket) return post_without_sigpipe;
+  return device.quirks().posts_in_user_space ? device.context().ops.post_send : post_uncancellably;
 }
 
 }  // namespace
@@ -61,12 +61,14 @@ void SendQueue::start() noexcept {
 }
 
 void SendQueue::stop() noexcept {
-  if (phase_ != Phase::failed) phase_ = Phase::stopped;
-  room_ = room_set_aside_ = 0;
+  if (phase_ != Phase::failed) leave(Phase::stopped);
 }
 
-void SendQueue::fail() noexcept {
-  phase_ = Phase::failed;
+void SendQueue::leave(Phase next) noexcept {
+  if (phase_ == Phase::sending) {
+    outstanding_ = static_cast<std::int32_t>(queue_.depth - room_ - room_set_aside_);
+  }
+  phase_ = next;
   room_ = room_set_aside_ = 0;
 }
 
@@ -97,10 +99,11 @@ void SendQueue::post(const Work& work) noexcept {
 
 [[gnu::noinline]] void SendQueue::post_any(const Work& work) noexcept {
   // Data is copied inline only during its post, because only then is its region known to exist.
+  // That is too early for a fenced request, whose data an earlier read may have yet to bring.
   const bool simple = work.operation == Operation::send ||
                       (work.operation == Operation::write && work.segment_count <= max_segments_ &&
                        work.length <= max_length_);
-  if (!simple || room_ == 0) [[unlikely]] {
+  if (!simple || work.fenced() || room_ == 0) [[unlikely]] {
     post_backlog();
     return;
   }
@@ -120,9 +123,12 @@ void SendQueue::post(const Work& work) noexcept {
   }
 }
 
-/// Soft-iWARP cannot fence a read, so that waits here until all before it have completed.
+/// A request that the device cannot fence waits in the backlog until all before it have completed.
 bool SendQueue::is_fenced_here(const Work& work) const noexcept {
-  return work.fenced() && work.operation == Operation::read && device_.is_soft_iwarp();
+  if (!work.fenced()) return false;
+  return work.operation == Operation::read
+             ? device_.quirks().cannot_fence_reads
+             : is_write(work.operation) && device_.quirks().cannot_fence_writes;
 }
 
 void SendQueue::post_backlog() noexcept {
@@ -159,11 +165,13 @@ Status SendQueue::post_next(const Work& work) noexcept {
       request.opcode = IBV_WR_SEND_WITH_INV;
       request.invalidate_rkey = work.remote_key;
       break;
-    case Operation::send_datagram:
+    case Operation::send_datagram: {
+      const auto [handle, q_key] = owner_.destination_of(next_);
+      if (handle == nullptr) return DAT_DTO_ERR_LOCAL_EP;
       request.opcode = IBV_WR_SEND;
-      request.wr.ud = {owner_.address_handle_for(next_), work.datagram.queue_number, datagram_key};
-      if (request.wr.ud.ah == nullptr) return DAT_DTO_ERR_LOCAL_EP;
+      request.wr.ud = {handle, work.datagram.queue_number, q_key};
       break;
+    }
     case Operation::write:
     case Operation::write_immediate:
       request.opcode = IBV_WR_RDMA_WRITE;
@@ -212,7 +220,7 @@ Status SendQueue::post_piece(const Work& work, ibv_send_wr& request,
     if (after.offset == segment.length) after = {after.bytes, after.segment + 1, 0};
   }
   // Soft-iWARP takes the length of a read from its first segment, even if there is none.
-  if (count == 0 && work.operation == Operation::read && device_.is_soft_iwarp()) {
+  if (count == 0 && work.operation == Operation::read && device_.quirks().needs_a_segment) {
     parts[count++] = {};
   }
   request.sg_list = parts.data();
@@ -245,10 +253,14 @@ void SendQueue::post_empty_write() noexcept {
 }
 
 void SendQueue::complete(WorkId id, ibv_wc_status status) noexcept {
-  if (phase_ == Phase::failed) return;
+  if (phase_ == Phase::failed) {
+    --outstanding_;
+    return;
+  }
   const WorkQueue& requests = host_.requests();
   if (status != IBV_WC_SUCCESS) [[unlikely]] {
     fail();
+    --outstanding_;
     if (status == IBV_WC_WR_FLUSH_ERR || id.kind() == Kind::empty_write) {
       owner_.flushed();
     } else if (id.number() == requests.head()) {
@@ -268,7 +280,10 @@ void SendQueue::complete(WorkId id, ibv_wc_status status) noexcept {
                requests.front().operation != Operation::read);
     }
   }
-  if (phase_ != Phase::sending) return;
+  if (phase_ != Phase::sending) {
+    --outstanding_;
+    return;
+  }
   ++room_;
   if (next_ != requests.tail()) post_backlog();
 }

@@ -2,8 +2,6 @@
 // device has no room for waits where it is, in the endpoint's own queue.
 #pragma once
 
-#include <rdma/rdma_cma.h>
-
 #include <cstdint>
 #include <utility>
 
@@ -12,9 +10,6 @@
 #include "providers/verbs/work_request.hpp"
 
 namespace dapl::verbs {
-
-/// The Q_Key of every datagram: the one that librdmacm uses.
-inline constexpr std::uint32_t datagram_key = RDMA_UDP_QKEY;
 
 class SendQueue {
  public:
@@ -26,6 +21,8 @@ class SendQueue {
   /// Posts nothing more.
   void stop() noexcept;
   bool is_waiting() const noexcept { return phase_ == Phase::waiting; }
+  /// After stop(): whether a completion is still to come.
+  bool has_work_on_device() const noexcept { return outstanding_ > 0; }
 
   /// Makes reads and atomics fail with this status. With a read depth of 0, a device might never
   /// complete them.
@@ -60,7 +57,8 @@ class SendQueue {
   void resume() noexcept { room_ += std::exchange(room_set_aside_, 0); }
   Status post_next(const Work& work) noexcept;
   Status post_piece(const Work& work, ibv_send_wr& request, std::uint32_t max_segments) noexcept;
-  void fail() noexcept;
+  void fail() noexcept { leave(Phase::failed); }
+  void leave(Phase next) noexcept;
 
   QueueOwner& owner_;
   ConnectionHost& host_;
@@ -81,6 +79,8 @@ class SendQueue {
   Sequence finished_;
   /// The first request of this connection.
   Sequence first_;
+  /// Work requests on the device. While sending, the room tells that, and this is not kept.
+  std::int32_t outstanding_ = 0;
   Progress progress_;
   Status read_status_ = DAT_DTO_SUCCESS;
   Phase phase_ = Phase::waiting;

@@ -21,13 +21,24 @@ SharedReceives::SharedReceives(Device& device, TransportHost& host, Zone& zone, 
   // On iWARP a message cannot wait for a receive in the backlog, so the device's queue is made as
   // deep as any resize could ask for.
   if (!device.is_iwarp()) device_depth_ = std::min(device_depth_, std::max(depth, least_depth));
-  for (;; device_depth_ /= 2) {
+  const std::uint32_t needed = device.is_iwarp() ? depth : 1;
+  for (;; device_depth_ = std::max(device_depth_ / 2, needed)) {
     ibv_srq_init_attr wanted{this, {device_depth_, std::max(segments, 1U), 0}};
     ibv_srq* created = ibv_create_srq(ProtectionDomain::of(zone), &wanted);
-    if (created == nullptr && errno == EINVAL && device_depth_ > 1) continue;
+    // For lack of memory, give up only what was not asked for.
+    const std::uint32_t least = errno == ENOMEM ? depth : needed;
+    if (created == nullptr && device_depth_ > least && (errno == EINVAL || errno == ENOMEM))
+      continue;
     queue_ = device.own(created, Resource::shared_queue);
     return;
   }
+}
+
+void SharedReceives::resize(std::uint32_t depth) {
+  if (!device_.is_iwarp() || depth <= device_depth_) return;
+  throw Error(dat::no_resources(DAT_RESOURCE_SRQ),
+              "cannot resize the SRQ to %u receives: %s had room for %u when it was created", depth,
+              device_.name(), device_depth_);
 }
 
 void SharedReceives::post(std::uint32_t slot, const Work& work) {
@@ -68,7 +79,7 @@ void SharedReceives::receive_completed() noexcept {
 int SharedReceives::post_to_device(std::uint32_t slot, std::span<const Segment> segments) noexcept {
   ibv_recv_wr receive{WorkId(WorkId::Kind::shared_receive, 0, slot).value(), nullptr,
                       as_verbs(segments.data()), static_cast<int>(segments.size())};
-  if (segments.empty() && device_.is_soft_iwarp()) add_empty_segment(receive);
+  if (segments.empty() && device_.quirks().needs_a_segment) add_empty_segment(receive);
   ibv_recv_wr* refused = nullptr;
   const int result = ibv_post_srq_recv(queue_.get(), &receive, &refused);
   if (result == 0) ++on_device_;

@@ -19,7 +19,7 @@ class SharedReceives final : public SharedQueue {
   ~SharedReceives() override { queue_->srq_context = nullptr; }
 
   void post(std::uint32_t slot, const Work& work) override;
-  void resize(std::uint32_t /*depth*/) override {}
+  void resize(std::uint32_t depth) override;
 
   ibv_srq* get() const noexcept { return queue_.get(); }
   std::uint32_t device_depth() const noexcept { return device_depth_; }

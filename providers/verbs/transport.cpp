@@ -1,10 +1,9 @@
-// The verbs provider: InfiniBand, RoCE and iWARP devices, through libibverbs and librdmacm.
+// The verbs provider: InfiniBand, RoCE and iWARP devices, through libibverbs.
 #include "dapl/provider/plugin.hpp"
 #include "providers/verbs/adapter.hpp"
 #include "providers/verbs/connection.hpp"
 #include "providers/verbs/datagram.hpp"
 #include "providers/verbs/memory.hpp"
-#include "providers/verbs/rdma_cm/listener.hpp"
 #include "providers/verbs/shared_queue.hpp"
 
 namespace dapl::verbs {
@@ -15,7 +14,7 @@ class VerbsTransport final : public Transport {
   VerbsTransport(TransportHost& host, const Instance& instance)
       : adapter_(host, locate(instance)) {}
 
-  Capabilities capabilities() const override { return adapter_.device().capabilities(); }
+  Capabilities capabilities() const override { return adapter_.capabilities(); }
   DeviceUsage usage() const override { return adapter_.device().usage(); }
 
   std::unique_ptr<Zone> create_zone() override {
@@ -23,7 +22,7 @@ class VerbsTransport final : public Transport {
   }
 
   std::unique_ptr<Region> create_region(const RegionSpec& spec) override {
-    return std::make_unique<Registration>(adapter_.device(), spec);
+    return std::make_unique<Registration>(adapter_.device(), adapter_.completions(), spec);
   }
 
   std::unique_ptr<Region> create_window(Region& /*parent*/, const RegionSpec& spec,
@@ -42,7 +41,7 @@ class VerbsTransport final : public Transport {
 
   std::unique_ptr<Listener> listen(ListenerHost& host,
                                    std::optional<Qualifier> qualifier) override {
-    return std::make_unique<CmListener>(adapter_, host, qualifier);
+    return adapter_.manager().listen(host, qualifier);
   }
 
   std::unique_ptr<Connection> create_connection(ConnectionHost& host,

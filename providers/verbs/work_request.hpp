@@ -66,14 +66,19 @@ struct DeviceQueue {
   std::uint32_t depth;
 };
 
+struct DatagramDestination {
+  /// Null if the consumer gave a handle that it never had, or had freed before the post.
+  ibv_ah* handle = nullptr;
+  std::uint32_t q_key = 0;
+};
+
 /// The connection that a send queue and a receive queue belong to.
 class QueueOwner {
  public:
   /// The device has flushed or refused work without saying why.
   virtual void flushed() noexcept = 0;
-  /// The destination of a datagram among the host's requests. Null if the consumer gave a handle
-  /// that it never had, or had freed before the post.
-  virtual ibv_ah* address_handle_for(Sequence /*datagram*/) const noexcept { return nullptr; }
+  /// For a datagram among the host's requests.
+  virtual DatagramDestination destination_of(Sequence /*datagram*/) const noexcept { return {}; }
 
  protected:
   ~QueueOwner() = default;

@@ -6,6 +6,7 @@ fuzz_targets = {
   'iwarp_stream': tcp_protocol_dep,
   'kdapltest': kdapltest_parsers_dep,
   'shm_handshake': shm_wire_dep,
+  'verbs_scm': declare_dependency(sources: verbs_scm_wire_source, dependencies: dapl_provider_dep),
   'verbs_setup': declare_dependency(sources: verbs_wire_source, dependencies: dapl_provider_dep),
 }
 

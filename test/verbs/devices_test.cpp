@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdio>
+#include <filesystem>
 
 #include "test/support/background.hpp"
 #include "test/support/child.hpp"
@@ -16,8 +17,8 @@ namespace {
 using Naming = InGuest;
 using Qualifiers = InGuest;
 using SoftIwarp = InGuest;
-using Devices = OnBothDevices;
-INSTANTIATE_TEST_SUITE_P(Verbs, Devices, both_devices, device_name);
+using Devices = OnAdapter;
+INSTANTIATE_TEST_SUITE_P(Verbs, Devices, both_devices, adapter_name);
 
 std::string address_of(const Adapter& adapter) {
   const Address address = adapter.address(0);
@@ -27,20 +28,6 @@ std::string address_of(const Adapter& adapter) {
   }
   std::array<char, INET6_ADDRSTRLEN> text{};
   return inet_ntop(address.host.sin6_family, host, text.data(), text.size());
-}
-
-Address at(const char* host, DAT_CONN_QUAL qualifier) {
-  Address address{.qualifier = qualifier};
-  address.host.sin6_family = AF_INET;
-  inet_pton(AF_INET, host, &reinterpret_cast<sockaddr_in*>(&address.host)->sin_addr);
-  return address;
-}
-
-DAT_RETURN try_to_open(std::string name) {
-  DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
-  DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
-  const DAT_RETURN code = dat_ia_open(name.data(), 8, &async, &ia);
-  return code == DAT_SUCCESS ? dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG) : code;
 }
 
 void expect_to_work(const char* name, const char* address) {
@@ -144,6 +131,19 @@ TEST_P(Devices, RunningOutOfLockedMemoryNamesTheLimitAndTheCure) {
 
     must(dat_lmr_free(first.lmr));
     adapter.register_memory(pages.first(32 << 10));
+  }).join();
+}
+
+TEST_P(Devices, RdmaCoreGetsNoStandardDescriptor) {
+  Child([](const Channel&) {
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(stream);
+    ConnectedPair pair(GetParam());
+    for (const char* stream : {"/proc/self/fd/0", "/proc/self/fd/1", "/proc/self/fd/2"}) {
+      std::error_code closed;
+      const std::string file = std::filesystem::read_symlink(stream, closed);
+      require(file.find("infiniband") == std::string::npos, file + " is a standard stream");
+    }
+    exchange(pair);
   }).join();
 }
 

@@ -10,18 +10,10 @@
 namespace verbs_test {
 namespace {
 
-using Quirks = OnBothDevices;
-INSTANTIATE_TEST_SUITE_P(Verbs, Quirks, both_devices, device_name);
+using Quirks = OnAdapter;
+INSTANTIATE_TEST_SUITE_P(Verbs, Quirks, both_devices, adapter_name);
 using SoftRoce = InGuest;
 using SoftIwarp = InGuest;
-
-/// Every other 16 bytes of the buffer, so that no two can be merged.
-std::vector<DAT_LMR_TRIPLET> scattered(const Buffer& buffer, int count) {
-  std::vector<DAT_LMR_TRIPLET> segments;
-  for (int index = 0; index < count; ++index)
-    segments.push_back(buffer.slice(32 * index, 16).local());
-  return segments;
-}
 
 void write_and_read_back_256_segments(ConnectedPair& pair) {
   constexpr int count = 256;
@@ -144,31 +136,6 @@ TEST_P(Quirks, SmallCompletionQueuesMultiplyRestWhenIdleAndGoWhenVacant) {
     must(dat_ep_free(server.handle));
   }
   eventually([&] { return device.live_objects == objects + 2; });  // and the two buffers
-}
-
-DAT_SRQ_HANDLE small_shared_queue(Adapter& adapter) {
-  DAT_SRQ_ATTR wanted{.max_recv_dtos = 4, .max_recv_iov = 2, .low_watermark = 0};
-  DAT_SRQ_HANDLE shared = DAT_HANDLE_NULL;
-  must(dat_srq_create(adapter.ia(), adapter.pz(), &wanted, &shared));
-  return shared;
-}
-
-Endpoint endpoint_on(Adapter& adapter, DAT_SRQ_HANDLE shared) {
-  Endpoint endpoint = adapter.endpoint();
-  const DAT_EP_ATTR attributes = modest_attributes();
-  must(dat_ep_create_with_srq(adapter.ia(), adapter.pz(), endpoint.recv_evd, endpoint.request_evd,
-                              endpoint.connect_evd, shared, &attributes, &endpoint.handle));
-  return endpoint;
-}
-
-TEST_F(SoftRoce, AQueuePairOutlivesItsHoldOnSharedReceives) {
-  Interposer device;
-  device.flushes_slowly = true;
-  Adapter adapter("rxe0");
-  const Endpoint server = endpoint_on(adapter, small_shared_queue(adapter));
-  connect(adapter.endpoint(), adapter, server);
-  must(dat_ep_free(server.handle));
-  EXPECT_EQ(device.flushes_awaited, 1);
 }
 
 TEST_F(SoftRoce, ASharedQueueGrowsBeyondTheDevice) {

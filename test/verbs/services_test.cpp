@@ -1,4 +1,4 @@
-// The unreliable services, UC and UD, on Soft-RoCE.
+// The unreliable services, UC and UD, on Soft-RoCE with each set-up.
 #include <algorithm>
 #include <cstring>
 #include <vector>
@@ -9,25 +9,13 @@
 namespace verbs_test {
 namespace {
 
-using Unreliable = InGuest;
-using Datagrams = InGuest;
+using Unreliable = OnAdapter;
+INSTANTIATE_TEST_SUITE_P(Verbs, Unreliable, both_setups, adapter_name);
+using Datagrams = OnAdapter;
+INSTANTIATE_TEST_SUITE_P(Verbs, Datagrams, both_setups, adapter_name);
+using SoftIwarp = InGuest;
 
 constexpr std::size_t routing_header = 40;
-
-DAT_EP_ATTR unreliable_attributes() {
-  static DAT_NAMED_ATTR service{"DAPPLE_SERVICE", "UC"};
-  DAT_EP_ATTR attributes = modest_attributes();
-  attributes.ep_transport_specific_count = 1;
-  attributes.ep_transport_specific = &service;
-  return attributes;
-}
-
-DAT_EP_ATTR datagram_attributes() {
-  DAT_EP_ATTR attributes = modest_attributes();
-  attributes.service_type = static_cast<DAT_SERVICE_TYPE>(DAT_IB_SERVICE_TYPE_UD);
-  attributes.max_message_size = 1024;
-  return attributes;
-}
 
 DAT_EVENT next_extension(DAT_EVD_HANDLE evd, DAT_IB_EVENT_NUMBER number, Where where = {}) {
   return next_event(evd, static_cast<DAT_EVENT_NUMBER>(number), where);
@@ -52,9 +40,9 @@ std::string data_of(DAT_CR_HANDLE request) {
           static_cast<std::size_t>(parameters.private_data_size)};
 }
 
-TEST_F(Unreliable, SendsAndWrites) {
+TEST_P(Unreliable, SendsAndWrites) {
   const Interposer device;
-  ConnectedPair pair("rxe0", unreliable_attributes());
+  ConnectedPair pair(GetParam(), unreliable_attributes());
   EXPECT_EQ(device.last_type, IBV_QPT_UC);
   const Buffer from = pair.client_side.buffer(5000);
   const Buffer target = pair.server_side.buffer(5000);
@@ -68,8 +56,8 @@ TEST_F(Unreliable, SendsAndWrites) {
   EXPECT_EQ(next_ending(pair.server.connect_evd), DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
-TEST_F(Unreliable, KeepsAllOfItsPrivateData) {
-  Adapter adapter("rxe0");
+TEST_P(Unreliable, KeepsAllOfItsPrivateData) {
+  Adapter adapter(GetParam());
   const Endpoint client = adapter.endpoint(unreliable_attributes());
   const Endpoint server = adapter.endpoint(unreliable_attributes());
   const Listener listener = adapter.listen();
@@ -82,8 +70,8 @@ TEST_F(Unreliable, KeepsAllOfItsPrivateData) {
             data);
 }
 
-TEST_F(Unreliable, AReadFailsAndDoesNotHang) {
-  ConnectedPair pair("rxe0", unreliable_attributes());
+TEST_P(Unreliable, AReadFailsAndDoesNotHang) {
+  ConnectedPair pair(GetParam(), unreliable_attributes());
   DAT_LMR_TRIPLET into = pair.client_side.buffer(8).local();
   DAT_RMR_TRIPLET from = pair.server_side.buffer(8).remote();
   const DAT_RETURN code = dat_ep_post_rdma_read(pair.client.handle, 1, &into, cookie(0), &from,
@@ -92,8 +80,8 @@ TEST_F(Unreliable, AReadFailsAndDoesNotHang) {
   exchange(pair);
 }
 
-TEST_F(Unreliable, AReliableEndpointCannotAcceptIt) {
-  Adapter adapter("rxe0");
+TEST_P(Unreliable, AReliableEndpointCannotAcceptIt) {
+  Adapter adapter(GetParam());
   const Endpoint client = adapter.endpoint(unreliable_attributes());
   const Listener listener = adapter.listen();
   start_connect(client, listener.address);
@@ -104,7 +92,7 @@ TEST_F(Unreliable, AReliableEndpointCannotAcceptIt) {
   await_established(client);
 }
 
-TEST_F(Unreliable, IwarpSaysThatItHasNeitherService) {
+TEST_F(SoftIwarp, HasNeitherUnreliableService) {
   Adapter adapter("siw0");
   EXPECT_FALSE(adapter.advertises(DAT_IB_ATTR_UD));
   EXPECT_THROW(adapter.endpoint(unreliable_attributes()), Failure);
@@ -125,7 +113,7 @@ struct Station {
     return dat_ib_post_send_ud(endpoint.handle, 1, &segment, &to, cookie(0), 0);
   }
 
-  Adapter adapter{"rxe0"};
+  Adapter adapter{OnAdapter::GetParam()};
   Endpoint endpoint = adapter.endpoint(datagram_attributes());
   Listener listener = adapter.listen();
 };
@@ -148,7 +136,7 @@ DAT_IB_ADDR_HANDLE introduce(Station& active, Station& passive) {
   return extension_of(active.next_peer()).remote_ah;
 }
 
-TEST_F(Datagrams, OneEndpointMeetsSeveralPeersAtOnce) {
+TEST_P(Datagrams, OneEndpointMeetsSeveralPeersAtOnce) {
   Station hub;
   std::array<Station, 3> spokes;
   const std::string hello(52, 'h');
@@ -170,7 +158,7 @@ TEST_F(Datagrams, OneEndpointMeetsSeveralPeersAtOnce) {
   }
 }
 
-TEST_F(Datagrams, FailedIntroductionsLeaveTheEndpointUsable) {
+TEST_P(Datagrams, FailedIntroductionsLeaveTheEndpointUsable) {
   Station one;
   Station other;
   start_connect(one.endpoint, other.listener.address);
@@ -188,12 +176,14 @@ TEST_F(Datagrams, FailedIntroductionsLeaveTheEndpointUsable) {
   next_extension(one.endpoint.connect_evd, DAT_IB_UD_CONNECTION_ERROR_EVENT);
   must(dat_cr_reject(ignored, 0, nullptr));
 
-  EXPECT_THROW(start_connect(one.endpoint, other.listener.address, std::string(53, 'x')), Failure);
-  require_mention("at most 52 bytes");
+  const std::size_t room = GetParam() == std::string("scm") ? 68 : 52;
+  EXPECT_THROW(start_connect(one.endpoint, other.listener.address, std::string(room + 1, 'x')),
+               Failure);
+  require_mention(room == 52 ? "at most 52 bytes" : "68");
   expect_delivery(one, introduce(one, other), other, 1);
 }
 
-TEST_F(Datagrams, AConnectWaitsAMomentForItsListener) {
+TEST_P(Datagrams, AConnectWaitsAMomentForItsListener) {
   Station one;
   Station other;
   must(dat_psp_free(other.listener.psp));
@@ -205,7 +195,7 @@ TEST_F(Datagrams, AConnectWaitsAMomentForItsListener) {
   expect_delivery(one, extension_of(one.next_peer()).remote_ah, other, 1);
 }
 
-TEST_F(Datagrams, AnAddressHandleServesEveryEndpointOfItsZone) {
+TEST_P(Datagrams, AnAddressHandleServesEveryEndpointOfItsZone) {
   Station one;
   Station other;
   const DAT_IB_ADDR_HANDLE peer = introduce(one, other);
@@ -214,7 +204,7 @@ TEST_F(Datagrams, AnAddressHandleServesEveryEndpointOfItsZone) {
   expect_delivery(one, peer, other, 1);
 }
 
-TEST_F(Datagrams, AFreedAddressHandleServesWhatWasPostedAndNothingMore) {
+TEST_P(Datagrams, AFreedAddressHandleServesWhatWasPostedAndNothingMore) {
   const Interposer device;
   {
     Station one;

@@ -34,7 +34,6 @@ class ConnectThread {
   Deadline end_of_grace_;
   std::atomic<int> result_ = 0;
   std::atomic<bool> returned_ = false;
-  /// Rung by the thread alone and never cleared, so it needs no lock.
   Bell finished_;
   Watch watch_;
   Thread thread_;

@@ -17,6 +17,12 @@ constexpr int tries_for_any_port = 32;
 
 }  // namespace
 
+CmRequest::CmRequest(Owned<rdma_cm_id> id, const SetupData& setup, PeerDepths depths) noexcept
+    : ConnectRequest(Address::from(rdma_get_peer_addr(id.get())).value_or(Address()), setup.service,
+                     depths, setup.private_data),
+      id_(std::move(id)),
+      datagram_queue_(setup.datagram_queue) {}
+
 void CmRequest::reject(Bytes private_data) noexcept {
   const Payload payload = encode_reject(private_data);
   const SigpipeGuard guard(id_->verbs);
@@ -24,15 +30,11 @@ void CmRequest::reject(Bytes private_data) noexcept {
   rdma_reject(id_.get(), payload.bytes().data(), payload.bytes().size());
 }
 
-Address CmRequest::peer() const noexcept {
-  return Address::from(rdma_get_peer_addr(id_.get())).value_or(Address());
-}
-
-CmListener::CmListener(Adapter& adapter, ListenerHost& host, std::optional<Qualifier> qualifier)
-    : adapter_(adapter), host_(host) {
+CmListener::CmListener(CmManager& manager, ListenerHost& host, std::optional<Qualifier> qualifier)
+    : manager_(manager), host_(host) {
   if (qualifier == 0U) throw Error(DAT_CONN_QUAL_IN_USE, "qualifier 0 stands for no port");
   const std::uint16_t port = port_for(qualifier.value_or(0));
-  if (qualifier) adapter.manager().release(port);
+  if (qualifier) manager.release(port);
   int failure = listen_on(port);
   // On iWARP, a port that is free to rdma_cm may yet be a TCP socket's.
   for (int tries = 1; !qualifier && failure == EADDRINUSE && tries < tries_for_any_port; ++tries) {
@@ -40,23 +42,23 @@ CmListener::CmListener(Adapter& adapter, ListenerHost& host, std::optional<Quali
   }
   if (failure == EADDRINUSE || failure == EACCES) {
     throw Error(DAT_CONN_QUAL_IN_USE, "cannot listen on port %u of %s: %s", port,
-                adapter.device().address().text().c_str(),
+                manager.device().address().text().c_str(),
                 failure == EACCES ? "it takes privileges; use a qualifier from 1024 up"
                                   : "it is in use; see \"rdma resource show cm_id\"");
   }
   if (failure != 0) {
     throw Error::from_errno(failure, DAT_RESOURCE_DEVICE, "cannot listen on port %u of %s", port,
-                            adapter.device().address().text().c_str());
+                            manager.device().address().text().c_str());
   }
   qualifier_ = qualifier.value_or(be16toh(rdma_get_src_port(id_.get())));
 }
 
 int CmListener::listen_on(std::uint16_t port) {
-  id_ = adapter_.manager().create_id(*this);
-  Address address = adapter_.device().address().with_port(port);
+  id_ = manager_.create_id(*this);
+  const Address address = manager_.device().address().with_port(port);
   const bool listening =
-      between_forks(rdma_bind_addr, id_.get(), address.get()) == 0 &&
-      rdma_listen(id_.get(), adapter_.device().is_iwarp() ? iwarp_backlog : backlog) == 0;
+      bind_address(*id_, address) == 0 &&
+      rdma_listen(id_.get(), manager_.device().is_iwarp() ? iwarp_backlog : backlog) == 0;
   return listening ? 0 : errno;
 }
 
@@ -68,15 +70,18 @@ void CmListener::handle(const CmEvent& event) noexcept {
   const rdma_conn_param& asked = event.parameters;
   const auto setup =
       decode_request({asked.retry_count, asked.rnr_retry_count}, event.payload.bytes());
-  if (!setup) {
-    dat::log(dat::Topic::warning, "%s: dropped a malformed request for qualifier %" PRIu64,
-             adapter_.host().name().c_str(), qualifier_);
+  const Device& device = manager_.device();
+  if (!setup || !device.is_device_of(*id)) {
+    dat::log(dat::Topic::warning, "%s: dropped a request for qualifier %" PRIu64 ": %s",
+             manager_.host().name().c_str(), qualifier_,
+             setup ? "it came through another RDMA device" : "it is malformed");
     return;
   }
-  std::unique_ptr<CmRequest> request(new (std::nothrow) CmRequest(std::move(id), asked, *setup));
+  const PeerDepths depths = event.peer_depths(device.is_iwarp() ? device.quirks().depths_in_request
+                                                                : DepthReport::as_documented);
+  std::unique_ptr<CmRequest> request(new (std::nothrow) CmRequest(std::move(id), *setup, depths));
   if (!request) return;
-  const RequestInfo info{request->peer(), setup->private_data, setup->service,
-                         asked.initiator_depth, asked.responder_resources};
+  const RequestInfo info = request->info(device.max_reads_in());
   host_.request_arrived(std::move(request), info);
 }
 

@@ -1,10 +1,10 @@
-// The IA's channel to rdma_cm.
+// The rdma_cm set-up, which the cma provider of OpenFabrics uDAPL uses too.
 #pragma once
 
 #include <unordered_map>
 
-#include "dapl/provider/transport.hpp"
-#include "providers/verbs/handles.hpp"
+#include "providers/verbs/device.hpp"
+#include "providers/verbs/handshake.hpp"
 #include "providers/verbs/location.hpp"
 #include "providers/verbs/rdma_cm/wire.hpp"
 
@@ -19,6 +19,8 @@ struct CmEvent {
   /// As the peer sent them. The private data has been copied to `payload`; its pointer is stale.
   rdma_conn_param parameters{};
   Payload payload;
+
+  PeerDepths peer_depths(DepthReport report) const noexcept;
 };
 
 /// The context of an identifier is one of these, or null.
@@ -30,14 +32,24 @@ class CmHandler {
   ~CmHandler() = default;
 };
 
-class ConnectionManager final : private CmHandler {
+/// One transport's event channel.
+class CmManager final : public ConnectionManager, private CmHandler {
  public:
-  ConnectionManager(TransportHost& host, Location location);
+  /// Takes the channel and the bound identifier out of `location`.
+  CmManager(TransportHost& host, Device& device, Location& location);
 
-  /// Throws Error.
+  void describe(Capabilities& capabilities) const noexcept override;
+  std::size_t datagram_request_room() const noexcept override;
+  std::uint32_t datagram_q_key() const noexcept override { return RDMA_UDP_QKEY; }
+  std::unique_ptr<Listener> listen(ListenerHost& host, std::optional<Qualifier> qualifier) override;
+  std::unique_ptr<Handshake> create_handshake(Handshake::Owner& owner) override;
+
+  TransportHost& host() const noexcept { return host_; }
+  Device& device() const noexcept { return device_; }
+  std::shared_ptr<rdma_event_channel> share_channel() const noexcept { return channel_; }
+
+  /// With the site's type of service. Throws Error.
   Owned<rdma_cm_id> create_id(CmHandler& handler);
-
-  std::shared_ptr<rdma_event_channel> share_channel() const noexcept { return location_.channel; }
 
   /// Disconnects, and keeps the identifier until the peer has answered: the kernel repeats a lost
   /// message only for as long as it exists.
@@ -47,10 +59,15 @@ class ConnectionManager final : private CmHandler {
 
  private:
   void take_events() noexcept;
+  /// For `bound_id_` and for the identifiers that are disconnecting.
   void handle(const CmEvent& event) noexcept override;
+  void follow_address() noexcept;
 
   TransportHost& host_;
-  Location location_;
+  Device& device_;
+  std::shared_ptr<rdma_event_channel> channel_;
+  /// See Location::bound_id.
+  Owned<rdma_cm_id> bound_id_;
   std::unordered_map<rdma_cm_id*, Owned<rdma_cm_id>> disconnecting_;
   Watch watch_;
 };

@@ -8,8 +8,6 @@ namespace {
 constexpr std::uint8_t most_retries = 7;  // when the receiver is not ready, it means for ever
 constexpr std::uint8_t unreliable_code = 1;
 constexpr std::uint8_t datagram_code = 2;
-/// Queue pairs 0 and 1 manage the fabric, and the last number stands for multicast.
-constexpr std::uint32_t first_queue = 2, last_queue = 0xfffffe;
 
 constexpr std::array reply_mark{std::byte{'D'}, std::byte{'A'}, std::byte{'T'}, std::byte{1}};
 constexpr std::array no_reads_mark{std::byte{'I'}, std::byte{'R'}, std::byte{0}};
@@ -35,17 +33,11 @@ std::optional<SetupData> decode_service(Service service, Bytes payload) {
   const Bytes rest = payload.subspan(datagram_request_header_size);
   if (service != Service::datagram) return SetupData{service, 0, rest};
   const std::uint32_t queue = at(1) << 16 | at(2) << 8 | at(3);
-  if (queue < first_queue || queue > last_queue) return std::nullopt;
+  if (!is_data_queue_number(queue)) return std::nullopt;
   return SetupData{service, queue, rest};
 }
 
 }  // namespace
-
-void Payload::append(Bytes more) noexcept {
-  more = more.first(std::min(more.size(), bytes_.size() - size_));
-  std::ranges::copy(more, bytes_.data() + size_);
-  size_ += more.size();
-}
 
 Retries retries_for(Service service) noexcept {
   if (service == Service::reliable) return {most_retries, most_retries};

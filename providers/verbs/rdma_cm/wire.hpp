@@ -2,15 +2,18 @@
 // any bytes, and their results point into those bytes.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 
 #include "dapl/provider/connection.hpp"
 #include "dapl/provider/reject_mark.hpp"
+#include "providers/verbs/payload.hpp"
 
 namespace dapl::verbs {
+
+// The room for private data in the messages of the InfiniBand connection manager.
+inline constexpr std::size_t request_room = 56, reply_room = 196, reject_room = 148;
 
 inline constexpr std::size_t datagram_request_header_size = 4;
 inline constexpr std::size_t reply_header_size = 8;  // of the unreliable services
@@ -30,18 +33,6 @@ struct SetupData {
 struct Retries {
   std::uint8_t transport = 0;
   std::uint8_t receiver_not_ready = 0;
-};
-
-/// The private data of one message.
-class Payload {
- public:
-  /// Drops what does not fit.
-  void append(Bytes more) noexcept;
-  Bytes bytes() const noexcept { return {bytes_.data(), size_}; }
-
- private:
-  std::array<std::byte, 255> bytes_{};
-  std::size_t size_ = 0;
 };
 
 Retries retries_for(Service service) noexcept;
