@@ -29,7 +29,7 @@ upcall_bench = executable(
   dependencies: [kdat_dep, dl],
 )
 
-alias_target('benchmarks', bench, upcall_bench)
+alias_target('benchmarks', bench, upcall_bench, have_verbs ? verbs_as_card : [])
 
 # The benchmarks check their data, so a brief run of each is a test, and keeps them working.
 test(

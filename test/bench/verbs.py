@@ -19,8 +19,6 @@ RUNS_PER_REPEAT = 5
 DRIVER = re.compile(r"/lib(rxe|ibverbs)[-.]")
 # Valgrind runs one thread at a time, so a lock's holder can stand still while another spins.
 WAITING = re.compile(r"Lock::(lock_contended|try_lock_until|wake_sleeper)|^syscall$")
-# What keeps a thread from being cancelled in the doorbell of a software device.
-SOFTWARE_ONLY = re.compile(r"post_uncancellably|pthread_setcancelstate")
 SIDES = ("dapple", "openfabrics")
 
 
@@ -48,18 +46,14 @@ def library_instructions(profile: str) -> Counter[str]:
     return counts
 
 
-def instructions(results: Path, side: str, *left_out: re.Pattern[str]) -> float:
+def instructions(results: Path, side: str) -> float:
     profiles = sorted(results.glob(f"{side}.callgrind.*"))
     counts: Counter[str] = Counter()
     for profile in profiles:
         counts.update(library_instructions(profile.read_text()))
     if counts.total() <= 0:
         raise BenchError(f"callgrind counted nothing for {side}")
-    working = sum(
-        cost
-        for function, cost in counts.items()
-        if not any(pattern.search(function) for pattern in (WAITING, *left_out))
-    )
+    working = sum(cost for function, cost in counts.items() if not WAITING.search(function))
     return working / (2 * ROUND_TRIPS)
 
 
@@ -80,29 +74,23 @@ def verbs(setup: Setup) -> Table:
         results = Path(folder)
         command = [HERE.parent / "guest" / "run", "--output", results, HERE / "in-guest"]
         command += [setup.dapple.program("latency"), build / "dat"]
+        command += [build / "test" / "verbs" / "libverbs-as-card.so"]
         counts = (ROUND_TRIPS, CONNECTIONS, RUNS_PER_REPEAT * setup.repeats)
         status = subprocess.run([*map(str, (*command, *counts))], check=False).returncode
         if status != 0:
             raise BenchError(f"the guest ended with status {status}")
-        costs = {
-            measure: [instructions(results, side, *left_out) for side in SIDES]
-            for measure, left_out in (
-                ("instructions for a send and a receive", ()),
-                ("the same, less what a card does not need", (SOFTWARE_ONLY,)),
-            )
-        }
+        our_count, their_count = (instructions(results, side) for side in SIDES)
         ours, theirs = (connect_seconds(results, side) for side in SIDES)
 
     table = Table(("Measure", "Dapple", "OpenFabrics", "Ratio", "Target"))
-    for measure, (our_count, their_count) in costs.items():
-        ratio = our_count / their_count
-        table.add(
-            measure,
-            digits(our_count),
-            digits(their_count),
-            f"{ratio:.2f}x",
-            table.target("at most 0.9x", ratio <= 0.9),
-        )
+    ratio = our_count / their_count
+    table.add(
+        "instructions for a send and a receive, as on a card",
+        digits(our_count),
+        digits(their_count),
+        f"{ratio:.2f}x",
+        table.target("at most 0.9x", ratio <= 0.9),
+    )
     ratio = median(their / our for our, their in zip(ours, theirs, strict=True))
     table.add(
         "dtestcm connections",
