@@ -1,4 +1,4 @@
-/* Dapple's additions to DAT: why a call failed, what an IA uses, and where the log goes. */
+/* Dapple's additions: why a call failed, what an IA and an endpoint use, and where the log goes. */
 #ifndef DAPPLE_H
 #define DAPPLE_H
 
@@ -39,6 +39,9 @@ typedef struct dapple_usage {
 } DAPPLE_USAGE;
 
 DAT_RETURN dapple_ia_usage(DAT_IA_HANDLE ia_handle, DAPPLE_USAGE* usage);
+
+/* What carries the data of an endpoint that is or was connected: "shm", "tcp" or "verbs". */
+DAT_RETURN dapple_ep_transport(DAT_EP_HANDLE ep_handle, const char** name);
 
 #define DAPPLE_LOG_ERROR 0x01u
 #define DAPPLE_LOG_WARNING 0x02u

@@ -187,6 +187,7 @@ typedef enum dat_evd_param_mask DAPPLE_ENUM_BASE {
   DAT_EVD_FIELD_EVD_FLAGS = 0x10,
   DAT_EVD_FIELD_ALL = 0x1f
 } DAT_EVD_PARAM_MASK;
+DAPPLE_FLAGS(DAT_EVD_PARAM_MASK)
 
 #ifndef DAPPLE_KDAPL
 typedef enum dat_cno_param_mask DAPPLE_ENUM_BASE {
@@ -201,6 +202,7 @@ typedef enum dat_cno_param_mask DAPPLE_ENUM_BASE {
   DAT_CNO_FIELD_ALL = 0x3
 #endif
 } DAT_CNO_PARAM_MASK;
+DAPPLE_FLAGS(DAT_CNO_PARAM_MASK)
 #endif
 
 typedef enum dat_lmr_param_mask DAPPLE_ENUM_BASE {
@@ -230,6 +232,7 @@ typedef enum dat_lmr_param_mask DAPPLE_ENUM_BASE {
 #endif
 #endif
 } DAT_LMR_PARAM_MASK;
+DAPPLE_FLAGS(DAT_LMR_PARAM_MASK)
 
 typedef enum dat_rmr_param_mask DAPPLE_ENUM_BASE {
   DAT_RMR_FIELD_IA_HANDLE = 0x1,
@@ -245,6 +248,7 @@ typedef enum dat_rmr_param_mask DAPPLE_ENUM_BASE {
   DAT_RMR_FIELD_ALL = 0x1f
 #endif
 } DAT_RMR_PARAM_MASK;
+DAPPLE_FLAGS(DAT_RMR_PARAM_MASK)
 
 typedef enum dat_srq_param_mask DAPPLE_ENUM_BASE {
   DAT_SRQ_FIELD_IA_HANDLE = 0x001,
@@ -257,11 +261,13 @@ typedef enum dat_srq_param_mask DAPPLE_ENUM_BASE {
   DAT_SRQ_FIELD_OUTSTANDING_DTO_COUNT = 0x080,
   DAT_SRQ_FIELD_ALL = 0x0FF
 } DAT_SRQ_PARAM_MASK;
+DAPPLE_FLAGS(DAT_SRQ_PARAM_MASK)
 
 typedef enum dat_pz_param_mask DAPPLE_ENUM_BASE {
   DAT_PZ_FIELD_IA_HANDLE = 0x01,
   DAT_PZ_FIELD_ALL = 0x01
 } DAT_PZ_PARAM_MASK;
+DAPPLE_FLAGS(DAT_PZ_PARAM_MASK)
 
 typedef enum dat_psp_param_mask DAPPLE_ENUM_BASE {
   DAT_PSP_FIELD_IA_HANDLE = 0x01,
@@ -270,6 +276,7 @@ typedef enum dat_psp_param_mask DAPPLE_ENUM_BASE {
   DAT_PSP_FIELD_PSP_FLAGS = 0x08,
   DAT_PSP_FIELD_ALL = 0x0F
 } DAT_PSP_PARAM_MASK;
+DAPPLE_FLAGS(DAT_PSP_PARAM_MASK)
 
 typedef enum dat_rsp_param_mask DAPPLE_ENUM_BASE {
   DAT_RSP_FIELD_IA_HANDLE = 0x01,
@@ -278,6 +285,7 @@ typedef enum dat_rsp_param_mask DAPPLE_ENUM_BASE {
   DAT_RSP_FIELD_EP_HANDLE = 0x08,
   DAT_RSP_FIELD_ALL = 0x0F
 } DAT_RSP_PARAM_MASK;
+DAPPLE_FLAGS(DAT_RSP_PARAM_MASK)
 
 typedef enum dat_cr_param_mask DAPPLE_ENUM_BASE {
   DAT_CR_FIELD_REMOTE_IA_ADDRESS_PTR = 0x01,
@@ -287,6 +295,7 @@ typedef enum dat_cr_param_mask DAPPLE_ENUM_BASE {
   DAT_CR_FIELD_LOCAL_EP_HANDLE = 0x10,
   DAT_CR_FIELD_ALL = 0x1F
 } DAT_CR_PARAM_MASK;
+DAPPLE_FLAGS(DAT_CR_PARAM_MASK)
 
 #if DAT_VERSION_MAJOR >= 2
 typedef enum dat_csp_param_mask DAPPLE_ENUM_BASE {
@@ -296,6 +305,7 @@ typedef enum dat_csp_param_mask DAPPLE_ENUM_BASE {
   DAT_CSP_FIELD_EVD_HANDLE = 0x08,
   DAT_CSP_FIELD_ALL = 0x0F
 } DAT_CSP_PARAM_MASK;
+DAPPLE_FLAGS(DAT_CSP_PARAM_MASK)
 #endif
 
 #endif

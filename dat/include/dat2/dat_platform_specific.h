@@ -43,6 +43,35 @@ typedef struct dat_comm {
 #define DAPPLE_ENUM_BASE
 #endif
 
+/* Lets C++ combine the values of an enumeration without a cast, as C does. A program's own
+ * operators take precedence, since these are templates or take an int. */
+#if defined(__cplusplus) && __cplusplus >= 201103L
+#define DAPPLE_FLAG_OPERATOR(Result, op, Left, Right)                              \
+  extern "C++" template <typename = void>                                          \
+  constexpr Result operator op(Left left, Right right) noexcept {                  \
+    return static_cast<Result>(static_cast<int>(left) op static_cast<int>(right)); \
+  }
+#define DAPPLE_FLAG_ASSIGNMENT(Flags, op)                                      \
+  extern "C++" inline Flags& operator op##=(Flags& left, int right) noexcept { \
+    return left = static_cast<Flags>(static_cast<int>(left) op right);         \
+  }
+#define DAPPLE_FLAGS(Flags)                              \
+  DAPPLE_FLAG_OPERATOR(Flags, |, Flags, Flags)           \
+  DAPPLE_FLAG_OPERATOR(Flags, &, Flags, Flags)           \
+  DAPPLE_FLAG_ASSIGNMENT(Flags, |)                       \
+  DAPPLE_FLAG_ASSIGNMENT(Flags, &)                       \
+  extern "C++" template <typename = void>                \
+  constexpr Flags operator~(Flags flags) noexcept {      \
+    return static_cast<Flags>(~static_cast<int>(flags)); \
+  }
+#define DAPPLE_MORE_FLAGS(Flags, More)        \
+  DAPPLE_FLAG_OPERATOR(Flags, |, Flags, More) \
+  DAPPLE_FLAG_OPERATOR(Flags, |, More, Flags)
+#else
+#define DAPPLE_FLAGS(Flags)
+#define DAPPLE_MORE_FLAGS(Flags, More)
+#endif
+
 /* Annotations that existing programs use in their own declarations. */
 #define DAT_API
 #define DAT_EXPORT extern

@@ -45,6 +45,7 @@ typedef enum dat_mem_optimize_flags DAPPLE_ENUM_BASE {
   DAT_MEM_OPTIMIZE_MIN_EXPOSURE = 0x2,
   DAT_MEM_OPTIMIZE_EXACT_EXPOSURE = 0x4
 } DAT_MEM_OPTIMIZE_FLAGS;
+DAPPLE_FLAGS(DAT_MEM_OPTIMIZE_FLAGS)
 typedef DAT_MEM_OPTIMIZE_FLAGS DAT_MEM_OPT;
 
 /* Through which endpoints a fast-registered LMR can be reached. */

@@ -24,6 +24,7 @@ typedef enum dat_evd_state DAPPLE_ENUM_BASE {
   DAT_EVD_STATE_CONFIG_SOLICITED = 0x20,
   DAT_EVD_STATE_CONFIG_THRESHOLD = 0x30 /* both of the above, not a bit of its own */
 } DAT_EVD_STATE;
+DAPPLE_FLAGS(DAT_EVD_STATE)
 
 typedef enum dat_pz_support DAPPLE_ENUM_BASE {
   DAT_PZ_UNIQUE,
