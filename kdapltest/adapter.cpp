@@ -1,10 +1,13 @@
 #include "kdapltest/adapter.hpp"
 
+#include <dat2/dat_ib_extensions.h>
 #include <fmt/core.h>
 #include <netdb.h>
 
 #include <algorithm>
 #include <cstring>
+
+#include "dat/registry/interfaces.hpp"
 
 namespace kdapltest {
 namespace {
@@ -16,6 +19,10 @@ DAT_RETURN close_ia(DAT_IA_HANDLE ia) { return dat_ia_close(ia, DAT_CLOSE_ABRUPT
 
 int remote_rights_for(const Operation& operation, Side side) {
   if (operation.initiator == side || operation.transfer == Transfer::send) return 0;
+  if (operation.is_atomic()) {
+    // Some devices grant atomics only together with remote write.
+    return int{DAT_IB_MEM_PRIV_REMOTE_ATOMIC} | DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
+  }
   return operation.transfer == Transfer::rdma_read ? DAT_MEM_PRIV_REMOTE_READ_FLAG
                                                    : DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
 }
@@ -45,6 +52,10 @@ Adapter::Adapter(const std::string& name) : ia_(open_ia(name)) {
   require(dat_ia_query(ia(), &async_evd, DAT_IA_FIELD_ALL, &attributes_, 0, nullptr),
           "dat_ia_query");
   pz_ = create_pz(ia());
+}
+
+bool Adapter::is_loopback() const {
+  return dat::rank_of(*attributes_.ia_address_ptr) == dat::AddressRank::loopback;
 }
 
 sockaddr_storage Adapter::resolve(const std::string& host) const {

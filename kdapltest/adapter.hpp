@@ -42,6 +42,8 @@ class Adapter {
   [[nodiscard]] DAT_PZ_HANDLE pz() const { return pz_.get(); }
   [[nodiscard]] const DAT_IA_ATTR& attributes() const { return attributes_; }
 
+  [[nodiscard]] bool is_loopback() const;
+
   /// Prefers an address of this adapter's own family.
   [[nodiscard]] sockaddr_storage resolve(const std::string& host) const;
 

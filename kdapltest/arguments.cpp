@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "dat/registry/config_tokenizer.hpp"
 #include "kdapltest/plan.hpp"
 
 namespace kdapltest {
@@ -12,18 +13,24 @@ namespace {
 constexpr std::string_view script_option = "-f";
 constexpr int max_scripts = 16;
 
+/// Whether a word is an operation's type or one of its numbers, and not the address of a host.
+bool can_end_operation(std::string_view word) {
+  return word == "SR" || word == "RW" || word == "RR" ||
+         (word.find_first_of("0123456789") == 0 && word.find_first_of(".:") == word.npos);
+}
+
 class Scanner {
  public:
   Scanner(std::span<const std::string> words, Syntax syntax, const ScriptReader& read_script)
       : words_(words.begin(), words.end()), syntax_(syntax), read_script_(read_script) {}
 
   Arguments run() && {
-    bool after_operand = false;
+    bool after_operation = false;
     while (!words_.empty()) {
       const std::string word = take_word();
       // Straight after an operation, -f is that operation's flag.
       const bool operand =
-          word.size() < 2 || word[0] != '-' || (word == script_option && after_operand);
+          word.size() < 2 || word[0] != '-' || (word == script_option && after_operation);
       if (operand) {
         found_.operands.push_back(word);
       } else if (word[1] == '-') {
@@ -31,7 +38,7 @@ class Scanner {
       } else {
         scan_letters(word);
       }
-      after_operand = operand;
+      after_operation = operand && can_end_operation(word);
     }
     return std::move(found_);
   }
@@ -101,24 +108,25 @@ class Scanner {
 }  // namespace
 
 std::vector<std::string> split_script(std::string_view script) {
-  constexpr std::string_view blanks = " \t\r\n\v\f";
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (script.size() > max_script_size) {
     throw BadInput(fmt::format("a script may hold at most {}", size_text(max_script_size)));
   }
   if (script.find('\0') != std::string_view::npos) {
-    throw BadInput("the script holds a null byte: save it as ASCII or UTF-8 text");
+    throw BadInput(
+        "the script holds a null byte, so it is not UTF-8; if it is UTF-16, convert it with "
+        "\"iconv -f UTF-16 -t UTF-8\"");
   }
-  if (script.starts_with(byte_order_mark)) script.remove_prefix(byte_order_mark.size());
 
   std::vector<std::string> words;
-  for (size_t at = script.find_first_not_of(blanks); at < script.size();) {
-    const bool comment = script[at] == '#';
-    const size_t end = script.find_first_of(comment ? "\r\n" : blanks, at);
-    const std::string_view word = script.substr(at, end - at);
-    // A lone backslash is what is left of a command pasted from a shell script.
-    if (!comment && word != "\\") words.emplace_back(word);
-    at = script.find_first_not_of(blanks, end);
+  for (dat::Tokenizer tokenizer(script); !tokenizer.done();) {
+    dat::Line line = tokenizer.next_line();
+    if (line.fault != nullptr) {
+      throw BadInput(fmt::format("line {} of the script: {}", line.number, line.fault));
+    }
+    for (dat::Field& field : line.fields) {
+      // A lone backslash is what is left of a command pasted from a shell script.
+      if (field.text != "\\") words.push_back(std::move(field.text));
+    }
   }
   return words;
 }

@@ -12,7 +12,7 @@ namespace kdapltest {
 
 inline constexpr size_t max_script_size = size_t{1} << 20;
 
-/// The words of a script: white space separates them, and # starts a comment. Throws BadInput.
+/// The words of a script, which has the blanks, quotes and comments of dat.conf. Throws BadInput.
 std::vector<std::string> split_script(std::string_view script);
 
 /// The start of a word for a message, in quotes and safe for a terminal.

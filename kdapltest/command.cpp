@@ -4,14 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <deque>
 #include <utility>
 
+#include "kdapltest/numbers.hpp"
+
 namespace kdapltest {
 namespace {
-
-using namespace std::string_view_literals;
 
 template <typename Value>
 struct Named {
@@ -24,7 +23,8 @@ constexpr auto modes = std::to_array<Named<Mode>>({{"S", Mode::server},
                                                    {"P", Mode::performance},
                                                    {"B", Mode::benchmark},
                                                    {"L", Mode::limits},
-                                                   {"Q", Mode::quit}});
+                                                   {"Q", Mode::quit},
+                                                   {"M", Mode::matrix}});
 constexpr auto qualities = std::to_array<Named<Qos>>({{"BE", Qos::best_effort},
                                                       {"HT", Qos::high_throughput},
                                                       {"LL", Qos::low_latency},
@@ -34,6 +34,11 @@ constexpr auto sides =
     std::to_array<Named<Side>>({{"client", Side::client}, {"server", Side::server}});
 constexpr auto transfers = std::to_array<Named<Transfer>>(
     {{"SR", Transfer::send}, {"RW", Transfer::rdma_write}, {"RR", Transfer::rdma_read}});
+constexpr auto timed_transfers = std::to_array<Named<Transfer>>({{"SR", Transfer::send},
+                                                                 {"RW", Transfer::rdma_write},
+                                                                 {"RR", Transfer::rdma_read},
+                                                                 {"FA", Transfer::fetch_add},
+                                                                 {"CS", Transfer::compare_swap}});
 constexpr auto polling = std::to_array<Named<bool>>({{"b", false}, {"p", true}});
 constexpr auto resources = std::to_array<Named<Resource>>({{"limit_ia", Resource::ia},
                                                            {"limit_pz", Resource::pz},
@@ -47,6 +52,7 @@ constexpr auto resources = std::to_array<Named<Resource>>({{"limit_ia", Resource
                                                            {"limit_size_lmr", Resource::size_lmr}});
 
 constexpr size_t max_name_length = 255;
+constexpr size_t max_hosts = 256;
 // The longest that a DAT_TIMEOUT holds is 71 minutes.
 constexpr uint64_t max_timeout_seconds = 3600;
 constexpr uint32_t benchmark_iterations = 4000;
@@ -63,23 +69,9 @@ Value choose(const std::array<Named<Value>, Count>& choices, std::string_view wh
   throw BadInput(fmt::format("{} must be one of {}; not {}", what, names, excerpt(word)));
 }
 
-/// Decimal, with K, M or G for a power of 1024.
-uint64_t parse_number(std::string_view what, std::string_view word, uint64_t least, uint64_t most) {
-  const size_t unit = word.empty() ? std::string_view::npos : "KMGkmg"sv.find(word.back());
-  const size_t shift = unit == std::string_view::npos ? 0 : 10 * (unit % 3 + 1);
-  const char* const end = word.data() + word.size() - (shift == 0 ? 0 : 1);
-  uint64_t value = 0;
-  const auto [stop, error] = std::from_chars(word.data(), end, value);
-  if (error != std::errc{} || stop != end || value > most >> shift || value << shift < least) {
-    throw BadInput(
-        fmt::format("{} must be a number from {} to {}, not {}", what, least, most, excerpt(word)));
-  }
-  return value << shift;
-}
-
-uint32_t parse_count(std::string_view what, std::string_view word, uint32_t least = 1,
-                     uint32_t most = UINT32_MAX) {
-  return static_cast<uint32_t>(parse_number(what, word, least, most));
+uint32_t parse_size32(std::string_view what, std::string_view word, uint32_t least,
+                      uint32_t most = UINT32_MAX) {
+  return static_cast<uint32_t>(parse_size(what, word, least, most));
 }
 
 std::string parse_name(std::string_view what, std::string_view word) {
@@ -94,9 +86,9 @@ std::vector<uint32_t> parse_sweep(std::string_view range) {
   const size_t colon = range.find(':');
   if (colon == std::string_view::npos) throw BadInput("--sweep takes a range, as in --sweep=8:1M");
   const uint32_t first =
-      parse_count("a sweep's start", range.substr(0, colon), 1, max_operation_bytes);
+      parse_size32("a sweep's start", range.substr(0, colon), 1, max_operation_bytes);
   const uint32_t last =
-      parse_count("a sweep's end", range.substr(colon + 1), first, max_operation_bytes);
+      parse_size32("a sweep's end", range.substr(colon + 1), first, max_operation_bytes);
   std::vector<uint32_t> sizes;
   for (uint32_t size = first; size < last; size *= 2) sizes.push_back(size);
   sizes.push_back(last);
@@ -111,7 +103,7 @@ struct Rule {
   void (*apply)(Command& command, std::string_view value);
 };
 
-constexpr std::string_view every_test = "STPBLQ";
+constexpr std::string_view every_test = "STPBLQM";
 
 // clang-format off
 constexpr auto rules = std::to_array<Rule>({
@@ -120,8 +112,9 @@ constexpr auto rules = std::to_array<Rule>({
     {"-R", Takes::value, every_test, [](Command& c, auto v) {
        c.qos = choose(qualities, "-R", v); }},
     {"-d", Takes::nothing, every_test, [](Command& c, auto) { ++c.debug; }},
-    {"-n", Takes::value, "S", [](Command& c, auto v) { c.qualifier = parse_count("-n", v, 0); }},
-    {"-n", Takes::value, "TPBLQ", [](Command& c, auto v) { c.qualifier = parse_count("-n", v); }},
+    {"-n", Takes::value, "S", [](Command& c, auto v) { c.qualifier = parse_size32("-n", v, 0); }},
+    {"-n", Takes::value, "TPBLQM", [](Command& c, auto v) {
+       c.qualifier = parse_size32("-n", v, 1); }},
     {"-s", Takes::value, "TPBQ", [](Command& c, auto v) { c.server = parse_name("-s", v); }},
     {"-i", Takes::value, "TPB", [](Command& c, auto v) {
        c.transaction.iterations = c.performance.iterations = parse_count("-i", v); }},
@@ -143,10 +136,20 @@ constexpr auto rules = std::to_array<Rule>({
        c.performance.pipeline = parse_count("-p", v, 0, INT32_MAX); }},
     {"--json", Takes::nothing, every_test, [](Command& c, auto) { c.json = true; }},
     {"--sweep", Takes::range, "TPB", [](Command& c, auto v) { c.sizes = parse_sweep(v); }},
-    {"--timeout", Takes::value, "STPBQ", [](Command& c, auto v) {
-       c.timeout = std::chrono::seconds(parse_number("--timeout", v, 1, max_timeout_seconds)); }},
+    {"--timeout", Takes::value, "STPBQM", [](Command& c, auto v) {
+       c.timeout = std::chrono::seconds(parse_count("--timeout", v, 1, max_timeout_seconds)); }},
     {"--max-memory", Takes::value, "S", [](Command& c, auto v) {
-       c.max_memory = parse_number("--max-memory", v, 1, UINT64_MAX / 2); }},
+       c.max_memory = parse_size("--max-memory", v, 1, UINT64_MAX / 2); }},
+    {"--duration", Takes::value, "PM", [](Command& c, auto v) {
+       c.stream.duration = parse_duration("--duration", v);
+       c.streaming = true; }},
+    {"--streams", Takes::value, "P", [](Command& c, auto v) {
+       c.stream.streams = parse_count("--streams", v, 1, max_streams);
+       c.streaming = true; }},
+    {"--bidirectional", Takes::nothing, "P", [](Command& c, auto) {
+       c.streaming = c.stream.bidirectional = true; }},
+    {"--threshold", Takes::value, "M", [](Command& c, auto v) {
+       c.fabric.threshold = parse_rate("--threshold", v); }},
 });
 // clang-format on
 
@@ -186,11 +189,17 @@ class Operands {
     return value;
   }
 
-  Operation take_operation(Side initiator) {
-    Operation operation{initiator, take(transfers, "an operation's type")};
-    take_number("a segment size", operation.segment_size);
-    take_number("a number of segments", operation.segments);
+  /// Replaces the operation's default size with the one that follows, if any does.
+  Operation take_size(Operation operation) {
+    if (at_number()) operation.segment_size = parse_size32("a segment size", take_word(), 0);
+    if (at_number()) operation.segments = parse_count("a number of segments", take_word(), 0);
     return operation;
+  }
+
+  std::string take_word() {
+    std::string word = std::move(words_.front());
+    words_.pop_front();
+    return word;
   }
 
   bool take_flag() {
@@ -204,10 +213,8 @@ class Operands {
   }
 
  private:
-  void take_number(std::string_view what, uint32_t& number) {
-    if (empty() || words_.front().find_first_of("0123456789") != 0) return;
-    number = parse_count(what, words_.front(), 0);
-    words_.pop_front();
+  [[nodiscard]] bool at_number() const {
+    return !empty() && words_.front().find_first_of("0123456789") == 0;
   }
 
   std::deque<std::string> words_;
@@ -218,7 +225,8 @@ std::vector<Operation> parse_operations(Operands& operands) {
   std::vector<Operation> operations;
   Side next_late = Side::client;
   while (!operands.empty()) {
-    Operation operation = operands.take_operation(operands.take(sides, "an operation's initiator"));
+    Operation operation = operands.take_size({operands.take(sides, "an operation's initiator"),
+                                              operands.take(transfers, "an operation's type")});
     operation.reap_late = operands.take_flag();
     if (operation.reap_late) {
       if (operation.transfer != Transfer::send || operation.initiator != next_late)
@@ -238,13 +246,60 @@ void check_each_size(const Test& test, std::span<const uint32_t> sizes) {
   check(sizes.empty() ? test : resized(test, sizes.back()));
 }
 
+void apply_performance(Command& command, Operands& operands) {
+  Operation operation{Side::client, operands.take(timed_transfers, "an operation's type")};
+  command.streaming |= operation.transfer == Transfer::send;
+  if (command.streaming) operation.segment_size = default_stream_size;
+  if (operation.is_atomic()) operation.segment_size = atomic_size;
+  operation = operands.take_size(operation);
+  if (operation.is_atomic() && !command.sizes.empty()) {
+    throw BadInput("an atomic operation has one size, so --sweep does not go with it");
+  }
+
+  Performance& test = command.performance;
+  if (command.streaming) {
+    command.stream.iterations = test.iterations;
+    command.stream.pipeline = test.pipeline;
+    command.stream.poll = test.poll;
+    command.stream.operation = operation;
+    check_each_size(command.stream, command.sizes);
+  } else {
+    test.operation = operation;
+    check_each_size(test, command.sizes);
+  }
+}
+
+/// Blanks or commas separate them. A host file may name a host once for each of its cores.
+std::vector<std::string> parse_hosts(Operands& operands) {
+  std::vector<std::string> hosts;
+  while (!operands.empty()) {
+    const std::string list = operands.take_word();
+    for (size_t at = 0; at < list.size();) {
+      const std::string host = list.substr(at, list.find(',', at) - at);
+      at += host.size() + 1;
+      if (host.empty() || std::ranges::count(hosts, host) != 0) continue;
+      const auto is_plain = [](char byte) { return byte > ' ' && byte <= '~' && byte != '='; };
+      if (host.size() > max_name_length || !std::ranges::all_of(host, is_plain)) {
+        throw BadInput(fmt::format("{} is no host name or address", excerpt(host)));
+      }
+      if (hosts.size() == max_hosts) {
+        throw BadInput(fmt::format("-T M takes at most {} hosts", max_hosts));
+      }
+      hosts.push_back(host);
+    }
+  }
+  if (hosts.size() < 2) throw BadInput("-T M needs two or more hosts, each with a server");
+  return hosts;
+}
+
 void apply_operands(Command& command, Operands operands) {
   if (command.mode == Mode::transaction) {
     command.transaction.operations = parse_operations(operands);
     check_each_size(command.transaction, command.sizes);
   } else if (command.mode == Mode::performance) {
-    command.performance.operation = operands.take_operation(Side::client);
-    check_each_size(command.performance, command.sizes);
+    apply_performance(command, operands);
+  } else if (command.mode == Mode::matrix) {
+    command.fabric.hosts = parse_hosts(operands);
   } else if (command.mode == Mode::benchmark && command.sizes.empty()) {
     command.sizes.assign(benchmark_sizes.begin(), benchmark_sizes.end());
   } else if (command.mode == Mode::limits) {
@@ -260,8 +315,8 @@ void apply_operands(Command& command, Operands operands) {
 }  // namespace
 
 const char* name_of(Mode mode) {
-  constexpr std::array names{"server", "transaction", "performance", "benchmark",
-                             "limits", "quit",        "help",        "version"};
+  constexpr std::array names{"server", "transaction", "performance", "benchmark", "limits",
+                             "quit",   "matrix",      "help",        "version"};
   return names.at(static_cast<size_t>(mode));
 }
 
@@ -284,7 +339,11 @@ Command parse_command(std::span<const std::string> words, const ScriptReader& re
   Command command{choose(modes, "-T", test)};
   if (command.mode == Mode::benchmark) command.transaction.iterations = benchmark_iterations;
   for (const auto& [name, value] : options) rule_for(name, test).apply(command, value);
-  if (command.mode != Mode::server && command.mode != Mode::limits && command.server.empty()) {
+  if (command.stream.duration.count() != 0 &&
+      std::ranges::count(options, "-i", &Option::name) != 0) {
+    throw BadInput("give -i or --duration, not both");
+  }
+  if (test.find_first_of("TPBQ") == 0 && command.server.empty()) {
     throw BadInput(fmt::format("-T {} needs the server's name or address: -s SERVER", test));
   }
   apply_operands(command, Operands(std::move(operands)));
@@ -293,11 +352,6 @@ Command parse_command(std::span<const std::string> words, const ScriptReader& re
 
 Transaction resized(Transaction test, uint32_t segment_size) {
   for (Operation& operation : test.operations) operation.segment_size = segment_size;
-  return test;
-}
-
-Performance resized(Performance test, uint32_t segment_size) {
-  test.operation.segment_size = segment_size;
   return test;
 }
 

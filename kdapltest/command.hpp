@@ -12,7 +12,17 @@
 
 namespace kdapltest {
 
-enum class Mode { server, transaction, performance, benchmark, limits, quit, help, version };
+enum class Mode {
+  server,
+  transaction,
+  performance,
+  benchmark,
+  limits,
+  quit,
+  matrix,
+  help,
+  version
+};
 
 /// "transaction", as in reports.
 const char* name_of(Mode mode);
@@ -26,6 +36,12 @@ struct Limits {
   uint32_t width = 1;
   uint32_t maximum = 1000;
   std::vector<Resource> resources;
+};
+
+struct Fabric {
+  std::vector<std::string> hosts;
+  /// Bytes a second under which a pair is slow, whatever the others reach.
+  double threshold = 0;
 };
 
 struct Command {
@@ -45,7 +61,11 @@ struct Command {
 
   Transaction transaction;
   Performance performance;
+  /// With -T P, this runs in place of `performance` if `streaming` is set.
+  Stream stream;
+  bool streaming = false;
   Limits limits;
+  Fabric fabric;
 };
 
 /// `words` are the arguments after the program's name. Throws BadInput.
@@ -53,6 +73,11 @@ Command parse_command(std::span<const std::string> words, const ScriptReader& re
 
 /// The test with every operation of the user's given this segment size.
 Transaction resized(Transaction test, uint32_t segment_size);
-Performance resized(Performance test, uint32_t segment_size);
+
+template <typename Test>
+Test resized(Test test, uint32_t segment_size) {
+  test.operation.segment_size = segment_size;
+  return test;
+}
 
 }  // namespace kdapltest

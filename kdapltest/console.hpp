@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -14,13 +15,27 @@ void print(std::string_view line);
 /// To standard error, after the program's name.
 void print_error(std::string_view line);
 
-/// While this exists and standard error is a terminal, shows there how far a long run has come.
-class ProgressLine {
+/// Calls `tick` once a second, on a thread of its own, while this exists.
+class Ticker {
  public:
-  ProgressLine(uint64_t total, std::function<uint64_t()> done);
+  explicit Ticker(std::function<void()> tick);
 
  private:
   std::jthread thread_;
+};
+
+/// While this exists and standard error is a terminal, shows there how far a long run has come.
+class ProgressLine {
+ public:
+  /// `unit` is what is counted, as in "iterations".
+  ProgressLine(uint64_t total, const char* unit, std::function<uint64_t()> done);
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine();
+
+ private:
+  bool shown_ = false;
+  std::optional<Ticker> ticker_;
 };
 
 }  // namespace kdapltest

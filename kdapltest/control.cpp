@@ -37,8 +37,9 @@ void Control::send(const wire::Message& message) {
                 [this] { return endpoint_.ended() || endpoint_.idle(); });
 }
 
-std::span<const std::byte> Control::receive(std::string_view what) {
-  events_.drive(what, wait_limits_, [this] { return endpoint_.has_received(received_ + 1); });
+std::span<const std::byte> Control::receive(std::string_view what, std::chrono::seconds extra) {
+  events_.drive(what, {wait_limits_.stop, wait_limits_.silence + extra},
+                [this] { return endpoint_.has_received(received_ + 1); });
   return incoming_[received_++].bytes();
 }
 

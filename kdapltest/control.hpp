@@ -14,7 +14,8 @@ class Control {
   void accept(ConnectionRequest& request);
 
   void send(const wire::Message& message);
-  std::span<const std::byte> receive(std::string_view what);
+  /// `extra` is time for the peer to work, beyond the usual limit on its silence.
+  std::span<const std::byte> receive(std::string_view what, std::chrono::seconds extra = {});
 
   /// Calls `notify` in an upcall if the connection ends while the result exists.
   [[nodiscard]] Events::Watch on_end(std::function<void()> notify);

@@ -1,5 +1,6 @@
 #include "kdapltest/endpoint.hpp"
 
+#include <dat2/dat_ib_extensions.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -11,9 +12,10 @@ namespace kdapltest {
 namespace {
 
 /// Indexed by Transfer, with receives last.
-constexpr std::array posting_calls{"dat_ep_post_rdma_read", "dat_ep_post_rdma_write",
-                                   "dat_ep_post_send", "dat_ep_post_recv"};
-constexpr uint32_t receive_kind = 3;
+constexpr std::array posting_calls{"dat_ep_post_rdma_read",    "dat_ep_post_rdma_write",
+                                   "dat_ep_post_send",         "dat_ib_post_fetch_and_add",
+                                   "dat_ib_post_cmp_and_swap", "dat_ep_post_recv"};
+constexpr uint32_t receive_kind = posting_calls.size() - 1;
 
 /// An error completion has no valid operation or length, so the cookie carries both.
 struct Cookie {
@@ -110,6 +112,15 @@ void Endpoint::post(Transfer transfer, Buffer& buffer, const wire::Key& remote) 
       break;
     case Transfer::rdma_read:
       result = dat_ep_post_rdma_read(ep(), count, segments, cookie, &target, flags);
+      break;
+    case Transfer::fetch_add:
+      result = dat_ib_post_fetch_and_add(ep(), 1, segments, cookie, &target, flags);
+      ++posted_atomics_;
+      break;
+    case Transfer::compare_swap:
+      result = dat_ib_post_cmp_and_swap(ep(), posted_atomics_, posted_atomics_ + 1, segments,
+                                        cookie, &target, flags);
+      ++posted_atomics_;
       break;
   }
   require(result, posting_calls[kind]);

@@ -47,6 +47,15 @@ class Endpoint final : public EndpointObserver {
   void post_receive(Buffer& buffer);
   void post_send(Buffer& buffer);
   void post(Transfer transfer, Buffer& buffer, const wire::Key& remote);
+  /// Posts an RDMA read of no bytes, which completes only once the writes before it have arrived.
+  /// A write's own completion does not mean that on an iWARP device. `empty` has no bytes.
+  void post_flush(Buffer& empty, const wire::Key& remote) {
+    post(Transfer::rdma_read, empty, remote);
+  }
+
+  [[nodiscard]] uint64_t posted_requests() const { return posted_requests_; }
+  /// Each atomic operation, of either kind, adds one to the remote word, which starts at zero.
+  [[nodiscard]] uint64_t posted_atomics() const { return posted_atomics_; }
 
   [[nodiscard]] bool established() const;
   [[nodiscard]] bool has_received(uint64_t messages) const { return reached(receives_, messages); }
@@ -71,6 +80,7 @@ class Endpoint final : public EndpointObserver {
   Queue receives_;
   Queue requests_;
   uint64_t posted_requests_ = 0;
+  uint64_t posted_atomics_ = 0;
   const char* opening_call_ = "dat_cr_accept";
   bool established_ = false;
   bool ended_ = false;

@@ -1,5 +1,6 @@
 #include "kdapltest/events.hpp"
 
+#include <dat2/dat_ib_extensions.h>
 #include <fmt/core.h>
 #include <sched.h>
 
@@ -129,7 +130,8 @@ ConnectionRequest Events::take_request() {
 
 void Events::dispatch(const DAT_EVENT& event) {
   const DAT_EVENT_DATA& data = event.event_data;
-  if (event.event_number == DAT_DTO_COMPLETION_EVENT) {
+  if (event.event_number == DAT_DTO_COMPLETION_EVENT ||
+      event.event_number == static_cast<DAT_EVENT_NUMBER>(DAT_IB_DTO_EVENT)) {
     observers_.at(data.dto_completion_event_data.ep_handle)
         ->on_completion(data.dto_completion_event_data);
   } else if (event.event_number == DAT_CONNECTION_REQUEST_EVENT) {

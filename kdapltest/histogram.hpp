@@ -32,6 +32,8 @@ class Histogram {
     most_ = std::max(most_, other.most_);
   }
 
+  [[nodiscard]] uint64_t count() const { return count_; }
+
   [[nodiscard]] double mean_us() const {
     return count_ == 0 ? 0 : microseconds(sum_) / static_cast<double>(count_);
   }

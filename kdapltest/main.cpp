@@ -9,6 +9,7 @@
 
 #include "kdapltest/client.hpp"
 #include "kdapltest/console.hpp"
+#include "kdapltest/fabric.hpp"
 #include "kdapltest/interruption.hpp"
 #include "kdapltest/limits.hpp"
 #include "kdapltest/report.hpp"
@@ -46,14 +47,37 @@ void raise_descriptor_limit() {
 template <typename Test>
 void run_each_size(Client& client, const Test& test, std::span<const uint32_t> sizes,
                    Report& report) {
-  if (sizes.empty()) report.add(client.run(test));
-  for (const uint32_t size : sizes) report.add(client.run(resized(test, size)));
+  const auto run = [&](const Test& sized) {
+    if constexpr (std::is_same_v<Test, Stream>) {
+      return client.run(sized, [&](const StreamResult& so_far) { report.add_interval(so_far); });
+    } else {
+      return client.run(sized);
+    }
+  };
+  for (size_t index = 0; index < std::max<size_t>(sizes.size(), 1); ++index) {
+    const auto result = run(sizes.empty() ? test : resized(test, sizes[index]));
+    report.add(result);
+    if (result.interrupted) throw Stopped();
+  }
+}
+
+void check_fabric(const Command& command, const std::stop_token& stop, Report& report) {
+  const Matrix matrix = measure_fabric(command, stop);
+  report.add(matrix);
+  if (stop.stop_requested()) throw Stopped();
+  if (matrix.count(Matrix::Verdict::ok) == matrix.pair_count()) return;
+  throw Failure(
+      "the fabric", "",
+      fmt::format("of {} pairs, {} slow and {} failed", matrix.pair_count(),
+                  matrix.count(Matrix::Verdict::slow), matrix.count(Matrix::Verdict::failed)));
 }
 
 void run_client(const Command& command, const std::stop_token& stop, Report& report) {
   Client client(command, stop);
   if (command.mode == Mode::transaction) {
     run_each_size(client, command.transaction, command.sizes, report);
+  } else if (command.mode == Mode::performance && command.streaming) {
+    run_each_size(client, command.stream, command.sizes, report);
   } else if (command.mode == Mode::performance) {
     run_each_size(client, command.performance, command.sizes, report);
   } else if (command.mode == Mode::benchmark) {
@@ -69,6 +93,8 @@ void run_test(const Command& command, const std::stop_token& stop, Report& repor
   if (command.mode == Mode::limits) {
     for (const Resource resource : command.limits.resources)
       report.add(find_limit(command, resource, stop));
+  } else if (command.mode == Mode::matrix) {
+    check_fabric(command, stop, report);
   } else {
     run_client(command, stop, report);
   }

@@ -1,11 +1,18 @@
 fmt = dependency('fmt', version: '>= 9')
 
-# The parsers touch no file and no DAT library, so tests and fuzzers take them on their own.
-kdapltest_parser_sources = files('arguments.cpp', 'command.cpp', 'plan.cpp', 'wire.cpp')
+# These touch no file and make no DAT call, so tests and fuzzers take them on their own.
 kdapltest_parsers_dep = declare_dependency(
-  link_with: static_library('kdapltest-parsers', kdapltest_parser_sources, include_directories: source_root, dependencies: fmt),
-  include_directories: source_root,
-  dependencies: fmt,
+  link_with: static_library(
+    'kdapltest-parsers',
+    'arguments.cpp',
+    'command.cpp',
+    'matrix.cpp',
+    'numbers.cpp',
+    'plan.cpp',
+    'wire.cpp',
+    dependencies: [dat_base_dep, fmt],
+  ),
+  dependencies: [dat_base_dep, fmt],
 )
 
 # Everything but main(), which the tests also use to play a client of their own.
@@ -19,6 +26,7 @@ kdapltest_parts_dep = declare_dependency(
     'control.cpp',
     'endpoint.cpp',
     'events.cpp',
+    'fabric.cpp',
     'failure.cpp',
     'interruption.cpp',
     'limits.cpp',
@@ -29,6 +37,7 @@ kdapltest_parts_dep = declare_dependency(
     'server_log.cpp',
     'service_point.cpp',
     'session.cpp',
+    'stream.cpp',
     'transaction.cpp',
     'worker.cpp',
     dependencies: kdapltest_deps,

@@ -1,17 +1,29 @@
 #include "kdapltest/performance.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <cstring>
 #include <ctime>
+#include <deque>
 
 namespace kdapltest {
 namespace {
 
 constexpr uint32_t default_pipeline = 256;
 
+/// The operations between two checkpoints, at which the result so far is brought up to date. So
+/// many that the flush before each costs nothing, and so few that Ctrl-C loses little.
+uint64_t checkpoint_interval(const Operation& operation) {
+  constexpr uint64_t bytes = 1 << 20;
+  return std::clamp<uint64_t>(bytes / std::max<uint64_t>(operation.bytes(), 1), 1, 1024);
+}
+
 EndpointSizes sizes_for(const Performance& test, Side side) {
   EndpointSizes sizes;
   if (side == Side::client) {
-    sizes.requests = test.pipeline;
+    const uint64_t flushes = test.pipeline / checkpoint_interval(test.operation) + 2;
+    sizes.requests = test.pipeline + flushes;
     sizes.make_room_for(test.operation);
   }
   return sizes;
@@ -22,8 +34,11 @@ EndpointSizes sizes_for(const Performance& test, Side side) {
 Performance with_pipeline(Performance test, const Adapter& adapter) {
   const DAT_IA_ATTR& limits = adapter.attributes();
   const auto other_events = static_cast<DAT_COUNT>(EndpointSizes{}.events());
-  const auto most =
-      static_cast<uint32_t>(std::min(limits.max_dto_per_ep, limits.max_evd_qlen - other_events));
+  const DAT_COUNT requests = std::min(limits.max_dto_per_ep, limits.max_evd_qlen - other_events);
+  // Leave room for the flushes.
+  const uint64_t interval = checkpoint_interval(test.operation);
+  const auto most = static_cast<uint32_t>(
+      std::max<uint64_t>(std::max(requests - 2, 0) * interval / (interval + 1), 1));
   test.pipeline =
       std::min({test.pipeline == 0 ? default_pipeline : test.pipeline, test.iterations, most});
   return test;
@@ -35,6 +50,7 @@ PerformanceWorker::PerformanceWorker(const std::string& adapter, Side side, cons
       message_out_(make_buffer(wire::key_size)),
       message_in_(make_buffer(wire::key_size)),
       data_(make_buffer(test.operation, side)),
+      empty_(make_buffer(0U)),
       result_{test} {
   endpoint(0).post_receive(message_in_);
 }
@@ -51,6 +67,7 @@ void PerformanceWorker::run(std::endian peer_order, const WaitLimits& wait_limit
     remote_key_ = wire::decode_key(message_in_.bytes(), peer_order);
     time_pipelined(wait_limits);
     time_singly(wait_limits);
+    if (test_.operation.is_atomic()) check_atomics();
     endpoint(0).post_send(message_out_);
   }
   close(wait_limits);
@@ -59,19 +76,45 @@ void PerformanceWorker::run(std::endian peer_order, const WaitLimits& wait_limit
 void PerformanceWorker::post() { endpoint(0).post(test_.operation.transfer, data_, remote_key_); }
 
 void PerformanceWorker::time_pipelined(const WaitLimits& wait_limits) {
+  /// Once this many requests have completed, this many operations have arrived.
+  struct Checkpoint {
+    uint64_t requests;
+    uint64_t operations;
+  };
+  std::deque<Checkpoint> checkpoints;
+  const uint64_t interval = checkpoint_interval(test_.operation);
+  Endpoint& connection = endpoint(0);
   uint64_t posted = 0;
-  uint64_t completed = 0;
+  uint64_t next_checkpoint = std::min<uint64_t>(interval, test_.iterations);
+  uint64_t completed_requests = 0;
+  const auto in_flight = [&] {
+    const uint64_t flushes = needs_flush() ? checkpoints.size() : 0;
+    return connection.posted_requests() - completed_requests - flushes;
+  };
+
   const std::clock_t cpu_start = std::clock();
   const Clock::time_point start = Clock::now();
   run_timed("a pipelined operation", wait_limits, test_.poll, [&] {
-    while (completed < posted && endpoint(0).has_completed(completed + 1)) ++completed;
-    for (; posted < test_.iterations && posted - completed < test_.pipeline; ++posted) post();
-    set_progress(completed);
-    if (completed < test_.iterations) return false;
-    result_.seconds = Seconds(Clock::now() - start).count();
-    result_.cpu_percent =
-        100.0 * static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC / result_.seconds;
-    return true;
+    while (completed_requests < connection.posted_requests() &&
+           connection.has_completed(completed_requests + 1)) {
+      ++completed_requests;
+    }
+    for (; !checkpoints.empty() && checkpoints.front().requests <= completed_requests;
+         checkpoints.pop_front()) {
+      result_.operations = checkpoints.front().operations;
+      result_.seconds = Seconds(Clock::now() - start).count();
+      result_.cpu_percent =
+          100.0 * static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC / result_.seconds;
+      set_progress(result_.operations);
+    }
+    while (posted < test_.iterations && in_flight() < test_.pipeline) {
+      post();
+      if (++posted < next_checkpoint) continue;
+      if (needs_flush()) connection.post_flush(empty_, remote_key_);
+      checkpoints.push_back({connection.posted_requests(), posted});
+      next_checkpoint = std::min<uint64_t>(posted + interval, test_.iterations);
+    }
+    return result_.operations == test_.iterations;
   });
 }
 
@@ -87,8 +130,18 @@ void PerformanceWorker::time_singly(const WaitLimits& wait_limits) {
     start = Clock::now();
     post();
     result_.post_times.add(Clock::now() - start);
+    if (needs_flush()) endpoint(0).post_flush(empty_, remote_key_);
     return false;
   });
+}
+
+void PerformanceWorker::check_atomics() {
+  uint64_t fetched = 0;
+  std::memcpy(&fetched, data_.bytes().data(), sizeof fetched);
+  if (const uint64_t expected = endpoint(0).posted_atomics() - 1; fetched != expected) {
+    throw Failure("validation", "",
+                  fmt::format("the last atomic operation fetched {}, not {}", fetched, expected));
+  }
 }
 
 }  // namespace kdapltest

@@ -1,4 +1,4 @@
-// The performance test: the client times one kind of RDMA operation on a passive server.
+// The performance test: the client times one kind of RDMA or atomic operation on a passive server.
 #pragma once
 
 #include "kdapltest/results.hpp"
@@ -18,14 +18,19 @@ class PerformanceWorker final : public Worker {
   [[nodiscard]] const PerformanceResult& result() const { return result_; }
 
  private:
+  [[nodiscard]] bool needs_flush() const {
+    return test_.operation.transfer == Transfer::rdma_write;
+  }
   void post();
   void time_pipelined(const WaitLimits& wait_limits);
   void time_singly(const WaitLimits& wait_limits);
+  void check_atomics();
 
   const Performance test_;
   Buffer& message_out_;
   Buffer& message_in_;
   Buffer& data_;
+  Buffer& empty_;
   wire::Key remote_key_;
   PerformanceResult result_;
 };

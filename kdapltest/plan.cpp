@@ -22,6 +22,9 @@ void check_count(const char* what, uint64_t count, uint64_t limit) {
 
 void check_operation(const Operation& operation) {
   check_count("segments", operation.segments, max_segments);
+  if (operation.is_atomic() && (operation.segment_size != atomic_size || operation.segments != 1)) {
+    throw BadInput("an atomic operation acts on one segment of 8 bytes");
+  }
   if (operation.bytes() > max_operation_bytes) {
     throw BadInput(fmt::format("\"{}\" moves {}; the limit for one operation is {}",
                                describe(operation), size_text(operation.bytes()),
@@ -49,6 +52,20 @@ void check_transaction(const Transaction& test) {
   }
 }
 
+void check_duration(std::chrono::milliseconds duration) {
+  if (duration > max_duration) {
+    throw BadInput(fmt::format("a test may last at most {} s", max_duration.count()));
+  }
+}
+
+void check_stream(const Stream& test) {
+  check_count("iterations", test.iterations, UINT32_MAX);
+  check_duration(test.duration);
+  check_count("streams", test.streams, max_streams);
+  check_operation(test.operation);
+  check_count("operations in flight", test.depth(), max_stream_pipeline);
+}
+
 uint64_t footprint(const Operation& operation) {
   return operation.bytes() + operation_overhead + operation.segments * segment_overhead;
 }
@@ -58,8 +75,8 @@ uint64_t footprint(const Operation& operation) {
 const char* name_of(Side side) { return side == Side::client ? "client" : "server"; }
 
 const char* name_of(Transfer transfer) {
-  if (transfer == Transfer::send) return "SR";
-  return transfer == Transfer::rdma_read ? "RR" : "RW";
+  constexpr std::array names{"RR", "RW", "SR", "FA", "CS"};
+  return static_cast<size_t>(transfer) < names.size() ? names[static_cast<size_t>(transfer)] : "?";
 }
 
 std::string size_text(uint64_t bytes) {
@@ -87,6 +104,24 @@ std::vector<Operation> Transaction::steps() const {
   return all;
 }
 
+Operation Stream::operation_on(size_t connection) const {
+  Operation result = operation;
+  result.initiator = connection < streams ? Side::client : Side::server;
+  return result;
+}
+
+uint32_t Stream::depth() const {
+  // Enough to fill a fast link, and little enough to drain from a slow one soon after the end.
+  constexpr uint64_t bytes_in_flight = 4 << 20;
+  if (pipeline != 0) return pipeline;
+  return std::clamp<uint64_t>(bytes_in_flight / std::max<uint64_t>(operation.bytes(), 1), 4, 256);
+}
+
+bool is_extension(const Plan& plan) {
+  if (const auto* test = std::get_if<Performance>(&plan)) return test->operation.is_atomic();
+  return std::holds_alternative<Stream>(plan) || std::holds_alternative<PairTest>(plan);
+}
+
 void check(const Plan& plan) {
   if (const auto* transaction = std::get_if<Transaction>(&plan)) {
     check_transaction(*transaction);
@@ -94,8 +129,12 @@ void check(const Plan& plan) {
     check_count("iterations", performance->iterations, UINT32_MAX);
     check_operation(performance->operation);
     if (performance->operation.transfer == Transfer::send) {
-      throw BadInput("the performance test times RR or RW; time SR with -T T");
+      throw BadInput("dapltest's performance test times RR or RW");
     }
+  } else if (const auto* stream = std::get_if<Stream>(&plan)) {
+    check_stream(*stream);
+  } else if (const auto* pair = std::get_if<PairTest>(&plan)) {
+    check_duration(pair->duration);
   }
 }
 
@@ -109,6 +148,12 @@ Demand demand_of(const Plan& plan) {
   if (const auto* test = std::get_if<Performance>(&plan)) {
     return {1, 1, endpoint_overhead + footprint(test->operation)};
   }
+  if (const auto* test = std::get_if<Stream>(&plan)) {
+    const uint64_t queues = test->depth() * operation_overhead;
+    const uint64_t count = test->connections();
+    return {count, count, count * (endpoint_overhead + queues + footprint(test->operation))};
+  }
+  if (const auto* test = std::get_if<PairTest>(&plan)) return demand_of(test->stream());
   return {};
 }
 

@@ -15,6 +15,8 @@ constexpr double megabyte = 1e6;
 /// What dapltest's performance test, alone, means by MB. Scripts read its numbers.
 constexpr double mebibyte = 1 << 20;
 
+constexpr std::string_view so_far_notice = "The results so far:";
+
 struct Statistic {
   const char* name;
   double microseconds;
@@ -37,17 +39,23 @@ Json json_of(const Histogram& times, double scale = 1) {
   return json;
 }
 
-std::string text_of(const Histogram& times) {
-  std::string line;
-  for (const auto& [name, value] : statistics_of(times))
-    line += fmt::format("{}{} {:.2f}", line.empty() ? "" : ", ", name, value);
-  return line + " us";
+/// On two lines, to fit 80 columns. `label` ends in a colon.
+void print_times(std::string_view label, const Histogram& times) {
+  if (times.count() == 0) return;
+  const auto at = [&](double percent) { return times.percentile_us(percent); };
+  print(fmt::format("{} mean {:.2f}, min {:.2f}, max {:.2f} us", label, times.mean_us(), at(0),
+                    at(100)));
+  print(fmt::format("{:{}} p50 {:.2f}, p90 {:.2f}, p99 {:.2f}, p99.9 {:.2f} us", "", label.size(),
+                    at(50), at(90), at(99), at(99.9)));
 }
+
+double megabits(double bytes) { return bytes * 8 / 1e6; }
 
 /// As the client sees it, over all endpoints.
 struct Traffic {
-  explicit Traffic(const Transaction& test) {
-    const uint64_t rounds = uint64_t{test.iterations} * test.threads * test.endpoints_per_thread;
+  explicit Traffic(const TransactionResult& result) {
+    const Transaction& test = result.test;
+    const uint64_t rounds = result.iteration_times.count() * test.endpoints_per_thread;
     for (const Operation& step : test.steps()) {
       operations += rounds;
       total_for(step) += rounds * step.bytes();
@@ -68,7 +76,7 @@ struct Traffic {
 
 Json json_of(const TransactionResult& result) {
   const Transaction& test = result.test;
-  const Traffic traffic(test);
+  const Traffic traffic(result);
   Json operations = Json::array();
   for (const Operation& each : test.operations) {
     operations.push_back({{"initiator", name_of(each.initiator)},
@@ -99,6 +107,7 @@ Json json_of(const PerformanceResult& result) {
           {"iterations", test.iterations},
           {"pipeline", test.pipeline},
           {"polled", test.poll},
+          {"operations", result.operations},
           {"seconds", result.seconds},
           {"cpu_percent", result.cpu_percent},
           {"operations_per_second", result.operations_per_second()},
@@ -107,10 +116,35 @@ Json json_of(const PerformanceResult& result) {
           {"post_us", json_of(result.post_times)}};
 }
 
+Json json_of(const StreamResult& result, const StreamRates& rates) {
+  return {
+      {"from_seconds", rates.from},
+      {"to_seconds", rates.to},
+      {"operations_per_second", rates.operations_per_second[0] + rates.operations_per_second[1]},
+      {"bytes_per_second_out", result.bytes_per_second(rates, Side::client)},
+      {"bytes_per_second_in", result.bytes_per_second(rates, Side::server)}};
+}
+
+Json json_of(const StreamResult& result) {
+  const Stream& test = result.test;
+  Json intervals = Json::array();
+  for (const StreamRates& rates : result.intervals) intervals.push_back(json_of(result, rates));
+  return {{"type", name_of(test.operation.transfer)},
+          {"segment_size", test.operation.segment_size},
+          {"segments", test.operation.segments},
+          {"streams", test.streams},
+          {"bidirectional", test.bidirectional},
+          {"pipeline", test.depth()},
+          {"polled", test.poll},
+          {"operations", result.operations},
+          {"total", json_of(result, result.total)},
+          {"intervals", intervals}};
+}
+
 // The labels and columns of the next two are dapltest's, since scripts look for them.
 
 void print_totals(const TransactionResult& result) {
-  const Traffic traffic(result.test);
+  const Traffic traffic(result);
   const auto column = [](double value) { return fmt::format("{:10.2f}", value); };
   const auto volume = [&](uint64_t bytes) {
     const double megabytes = static_cast<double>(bytes) / megabyte;
@@ -126,8 +160,9 @@ void print_totals(const TransactionResult& result) {
   print(fmt::format("Total Recv       : {}", volume(traffic.received)));
   print(fmt::format("Total RDMA Read  : {}", volume(traffic.read)));
   print(fmt::format("Total RDMA Write : {}", volume(traffic.written)));
-  print(fmt::format("Iteration Time   : {}", text_of(result.iteration_times)));
-  if (result.test.validate) print("Validation       : every byte was right");
+  print("Units            : 1 MB = 1000000 B");
+  print_times("Iteration Time   :", result.iteration_times);
+  if (result.test.validate && !result.interrupted) print("Validation       : every byte was right");
 }
 
 void print_statistics(const PerformanceResult& result) {
@@ -138,16 +173,19 @@ void print_statistics(const PerformanceResult& result) {
   const double latency_us = result.latencies.mean_us();
   print(fmt::format("Mode                 : {}", test.poll ? "polling" : "upcalls"));
   print(fmt::format("Operation Type       : {}", name_of(operation.transfer)));
-  print(fmt::format("Number of Operations : {}", test.iterations));
-  print(fmt::format("Segment Size         : {}", operation.segment_size));
+  print(fmt::format("Number of Operations : {}", result.operations));
+  print(fmt::format("Segment Size         : {} bytes", operation.segment_size));
   print(fmt::format("Number of Segments   : {}", operation.segments));
   print(fmt::format("Pipeline Length      : {}", test.pipeline));
   print(fmt::format("Total Time           : {:.4f} sec", result.seconds));
   print(fmt::format("CPU Utilization      : {:.1f}% of one processor", result.cpu_percent));
   print(fmt::format("Operation Throughput : {:.2f} ops/sec", result.operations_per_second()));
   print(fmt::format("Bandwidth            : {} MB/sec (1 MB = 1048576 B)", bandwidth));
-  print(fmt::format("Latency              : {}", text_of(result.latencies)));
-  print(fmt::format("Time Per Post        : {}", text_of(result.post_times)));
+  print(fmt::format("Data Rate            : {:.1f} Mbit/s", megabits(result.bytes_per_second())));
+  print_times("Latency              :", result.latencies);
+  print_times("Time Per Post        :", result.post_times);
+  // Scripts take the next line for a whole run.
+  if (result.interrupted) return;
   print(fmt::format("raw: {}, {}, {}, {}, {}, {:.1f}, {:.2f}, {}, {:.2f}, {:.2f}, {:.2f}",
                     name_of(operation.transfer), test.iterations, operation.segment_size,
                     operation.segments, test.pipeline, result.cpu_percent,
@@ -177,8 +215,9 @@ void Report::record(Json result) { (*document_)["results"].push_back(std::move(r
 void Report::add(const TransactionResult& result) {
   record(json_of(result));
   if (command_.json) return;
+  if (result.interrupted) print(so_far_notice);
   if (command_.sizes.empty()) return print_totals(result);
-  const Traffic traffic(result.test);
+  const Traffic traffic(result);
   const uint64_t bytes = traffic.sent + traffic.received + traffic.read + traffic.written;
   row({{"segment", size_text(result.test.operations.front().segment_size)},
        {"WQE/s", fmt::format("{:.0f}", static_cast<double>(traffic.operations) / result.seconds())},
@@ -190,12 +229,73 @@ void Report::add(const TransactionResult& result) {
 void Report::add(const PerformanceResult& result) {
   record(json_of(result));
   if (command_.json) return;
+  if (result.interrupted) print(so_far_notice);
   if (command_.sizes.empty()) return print_statistics(result);
   row({{"segment", size_text(result.test.operation.segment_size)},
        {"ops/s", fmt::format("{:.0f}", result.operations_per_second())},
        {"MB/s", fmt::format("{:.1f}", result.bytes_per_second() / megabyte)},
        {"p50 us", fmt::format("{:.2f}", result.latencies.percentile_us(50))},
        {"p99 us", fmt::format("{:.2f}", result.latencies.percentile_us(99))}});
+}
+
+void Report::add_interval(const StreamResult& so_far) {
+  if (command_.json || !command_.sizes.empty()) return;
+  const StreamRates& rates = so_far.intervals.back();
+  stream_row(so_far, rates, fmt::format("{:.1f}-{:.1f}", rates.from, rates.to));
+}
+
+void Report::add(const StreamResult& result) {
+  record(json_of(result));
+  if (command_.json) return;
+  if (!command_.sizes.empty()) {
+    return stream_row(result, result.total, size_text(result.test.operation.segment_size));
+  }
+  stream_row(result, result.total, "total");
+  print(fmt::format("{} operations arrived in {:.3f} s.", result.operations, result.total.to));
+}
+
+void Report::stream_row(const StreamResult& result, const StreamRates& rates, std::string label) {
+  const Stream& test = result.test;
+  const bool sweep = !command_.sizes.empty();
+  if (!headed_) {
+    print(fmt::format("{}{} on {} connection{}; out is to the server; 1 MB = 1000000 B",
+                      name_of(test.operation.transfer),
+                      sweep ? "" : " of " + size_text(test.operation.bytes()), test.connections(),
+                      test.connections() == 1 ? "" : "s"));
+  }
+  std::vector<std::pair<std::string_view, std::string>> cells{
+      {sweep ? "segment" : "seconds", std::move(label)}};
+  for (const Side source : {Side::client, Side::server}) {
+    if (!test.bidirectional && source != test.operation.source()) continue;
+    const bool out = source == Side::client;
+    const double rate = result.bytes_per_second(rates, source);
+    cells.emplace_back(out ? "out MB/s" : "in MB/s", fmt::format("{:.1f}", rate / megabyte));
+    cells.emplace_back(out ? "out Mbit/s" : "in Mbit/s", fmt::format("{:.1f}", megabits(rate)));
+  }
+  cells.emplace_back("ops/s", fmt::format("{:.0f}", rates.operations_per_second[0] +
+                                                        rates.operations_per_second[1]));
+  row(cells);
+}
+
+void Report::add(const Matrix& matrix) {
+  if (!command_.json) {
+    for (const std::string& line : matrix.text()) print(line);
+    return;
+  }
+  const double limit = matrix.limit();
+  (*document_)["limit_bytes_per_second"] = limit;
+  for (size_t from = 0; from < matrix.size(); ++from) {
+    for (size_t to = 0; to < matrix.size(); ++to) {
+      if (from == to) continue;
+      const Matrix::Pair& pair = matrix.at(from, to);
+      Json json{{"from", matrix.host(from)},
+                {"to", matrix.host(to)},
+                {"verdict", name_of(Matrix::verdict(pair, limit))}};
+      if (pair.bytes_per_second) json["bytes_per_second"] = *pair.bytes_per_second;
+      if (!pair.failure.empty()) json["cause"] = pair.failure;
+      record(std::move(json));
+    }
+  }
 }
 
 void Report::add(const BenchmarkResult& result) {
@@ -245,7 +345,7 @@ void Report::fail(const std::exception& failure) {
   if (command_.json) print_json(*document_);
 }
 
-void Report::row(std::initializer_list<std::pair<std::string_view, std::string>> cells) {
+void Report::row(const std::vector<std::pair<std::string_view, std::string>>& cells) {
   std::string headings;
   std::string values;
   for (const auto& [heading, value] : cells) {

@@ -29,7 +29,7 @@ class Server {
         service_point_(listen_publicly(adapter_, events_.evd(), qualifier_)),
         budget_({max_test_threads, max_test_endpoints, command.max_memory}),
         qualifiers_(qualifier_),
-        context_{command, adapter_, budget_, qualifiers_, {}, stop} {}
+        context_{command, adapter_, qualifier_, budget_, qualifiers_, {}, stop} {}
 
   void run() {
     const std::stop_callback forward(context_.abort, [this] { context_.quit.request_stop(); });
@@ -38,7 +38,8 @@ class Server {
       {
         // Scripts wait for "Ready", so print it only after the last call that can fail.
         Events::Watch first(events_, has_request);
-        log_.ready(address_text(adapter_.attributes().ia_address_ptr), qualifier_);
+        log_.ready(address_text(adapter_.attributes().ia_address_ptr), qualifier_,
+                   adapter_.is_loopback());
         first.wait("a client", {context_.quit.get_token()});
       }
       while (!context_.quit.stop_requested()) {

@@ -25,15 +25,21 @@ std::string text_of(const ClientInfo& client) {
 
 }  // namespace
 
-void ServerLog::ready(std::string_view address, uint64_t qualifier) const {
+void ServerLog::ready(std::string_view address, uint64_t qualifier, bool loopback) const {
   if (command_.json) {
     return print_json({{"event", "ready"},
                        {"adapter", command_.adapter},
                        {"address", address},
-                       {"qualifier", qualifier}});
+                       {"qualifier", qualifier},
+                       {"loopback", loopback}});
   }
   print(fmt::format("Dapltest: Service Point Ready - {} at {}, qualifier {}", command_.adapter,
                     address, qualifier));
+  if (loopback) {
+    print(command_.adapter == "auto"
+              ? "Other hosts cannot reach this address, and no interface leads to one."
+              : "Other hosts cannot reach this address. To let them, add -D auto.");
+  }
 }
 
 void ServerLog::arrived(const ClientInfo& client) const {
@@ -41,7 +47,9 @@ void ServerLog::arrived(const ClientInfo& client) const {
 }
 
 void ServerLog::finished(const ClientInfo& client, const Plan& plan) const {
-  constexpr std::array modes{Mode::transaction, Mode::performance, Mode::quit};
+  constexpr std::array modes{Mode::transaction, Mode::performance, Mode::quit, Mode::performance,
+                             Mode::matrix};
+  static_assert(modes.size() == std::variant_size_v<Plan>);
   const Mode mode = modes.at(plan.index());
   if (command_.json) return print_json(event_of("finished", client, "test", name_of(mode)));
   print(fmt::format("{}{}", text_of(client),

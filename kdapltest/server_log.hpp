@@ -17,7 +17,7 @@ class ServerLog {
  public:
   explicit ServerLog(const Command& command) : command_(command) {}
 
-  void ready(std::string_view address, uint64_t qualifier) const;
+  void ready(std::string_view address, uint64_t qualifier, bool loopback) const;
   void arrived(const ClientInfo& client) const;
   void finished(const ClientInfo& client, const Plan& plan) const;
   void failed(const ClientInfo& client, const std::exception& failure) const;

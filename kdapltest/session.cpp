@@ -1,6 +1,8 @@
 #include "kdapltest/session.hpp"
 
+#include "kdapltest/client.hpp"
 #include "kdapltest/performance.hpp"
+#include "kdapltest/stream.hpp"
 #include "kdapltest/transaction.hpp"
 
 namespace kdapltest {
@@ -23,7 +25,12 @@ Plan Session::serve(ConnectionRequest request) {
     const std::span hello = control_.receive("the client's hello");
     wire::check_hello(hello);
     asked = wire::decode_request(hello, control_.receive("the client's command"));
-    reply.first_qualifier = prepare(asked.plan);
+    reply.extended = is_extension(asked.plan);
+    if (const auto* pair = std::get_if<PairTest>(&asked.plan)) {
+      reply.bytes_per_second = measure(*pair);
+    } else {
+      reply.first_qualifier = prepare(asked.plan);
+    }
   } catch (const Stopped&) {
     throw;
   } catch (const std::exception& failure) {
@@ -31,25 +38,53 @@ Plan Session::serve(ConnectionRequest request) {
     throw;
   }
 
-  const bool quit = std::holds_alternative<Quit>(asked.plan);
-  if (quit) context_.quit.request_stop();
+  if (std::holds_alternative<Quit>(asked.plan)) context_.quit.request_stop();
   control_.send(wire::encode_reply(reply));
-  if (!quit) run(asked.byte_order);
+  if (!workers_.empty()) run(asked.byte_order);
   control_.await_disconnect();
   return asked.plan;
 }
 
-uint32_t Session::prepare(const Plan& plan) {
-  if (std::holds_alternative<Quit>(plan)) return 0;
+void Session::reserve(const Plan& plan) {
   // Well within the time that a client with the same setting waits for the reply.
   const auto grace = std::chrono::milliseconds(context_.command.timeout) / 10;
   reservation_.emplace(context_.budget, demand_of(plan), grace);
+}
 
+uint64_t Session::measure(const PairTest& test) {
+  if (test.target.empty()) return 0;
+  reserve(test);
+  // The client cannot choose the qualifier, so it cannot aim this server at another service.
+  const Command command{.adapter = context_.command.adapter,
+                        .server = test.target,
+                        .qualifier = static_cast<uint32_t>(context_.qualifier),
+                        .timeout = context_.command.timeout};
+  std::stop_source stop;
+  const std::stop_callback forward(context_.abort, [&stop] { stop.request_stop(); });
+  const Events::Watch watch = control_.on_end([&stop] { stop.request_stop(); });
+  try {
+    const StreamResult result = Client(command, stop.get_token()).run(test.stream());
+    if (result.interrupted) throw Stopped();
+    return static_cast<uint64_t>(result.bytes_per_second(result.total, Side::client));
+  } catch (const Stopped&) {
+    if (context_.abort.stop_requested()) throw;
+    throw Failure("measuring a pair", "", "the client went away");
+  }
+}
+
+uint32_t Session::prepare(const Plan& plan) {
+  if (std::holds_alternative<Quit>(plan)) return 0;
+  reserve(plan);
   const std::string& adapter = context_.command.adapter;
   if (const auto* test = std::get_if<Transaction>(&plan)) {
     while (workers_.size() < test->threads) {
       if (context_.abort.stop_requested()) throw Stopped();
       workers_.push_back(std::make_unique<TransactionWorker>(adapter, Side::server, *test));
+    }
+  } else if (const auto* stream = std::get_if<Stream>(&plan)) {
+    for (size_t index = 0; index < stream->connections(); ++index) {
+      if (context_.abort.stop_requested()) throw Stopped();
+      workers_.push_back(std::make_unique<StreamWorker>(adapter, Side::server, *stream, index));
     }
   } else {
     workers_.push_back(

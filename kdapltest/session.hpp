@@ -12,6 +12,8 @@ namespace kdapltest {
 struct ServerContext {
   const Command& command;
   const Adapter& adapter;
+  /// Where the server listens, which `command` leaves open if it says 0.
+  DAT_CONN_QUAL qualifier;
   Budget& budget;
   Qualifiers& qualifiers;
   /// Stops the server taking new clients.
@@ -28,7 +30,11 @@ class Session {
   Plan serve(ConnectionRequest request);
 
  private:
+  void reserve(const Plan& plan);
+  /// Returns the first qualifier of the test.
   uint32_t prepare(const Plan& plan);
+  /// Acts as a client of the target. Returns bytes a second.
+  uint64_t measure(const PairTest& test);
   uint32_t listen(const Plan& plan);
   void refuse(const std::string& reason);
   void run(std::endian client_order);

@@ -82,7 +82,10 @@ void TransactionWorker::run(std::endian peer_order, const WaitLimits& wait_limit
   start_step();
   run_timed("a transfer", wait_limits, test_.poll, [this] { return advance(); });
 
+  // The server's closing message shows that the client's last send has arrived.
+  if (side() == Side::client) flush_last_writes(wait_limits);
   pass_barrier("the end of the test", wait_limits);
+  result_.end = Clock::now();
   close(wait_limits);
 }
 
@@ -96,6 +99,16 @@ void TransactionWorker::pass_barrier(std::string_view what, const WaitLimits& wa
   await_each(what, wait_limits,
              [this](Endpoint& each) { return each.has_received(messages_due_); });
   if (side() == Side::client) send();
+}
+
+void TransactionWorker::flush_last_writes(const WaitLimits& wait_limits) {
+  // There is one, since each side has a send.
+  size_t last = steps_.size() - 1;
+  while (steps_[last].initiator != Side::client) --last;
+  if (steps_[last].transfer != Transfer::rdma_write) return;
+  Buffer& empty = make_buffer(0U);
+  for (Connection& each : connections_) each.endpoint.post_flush(empty, each.remote_keys[last]);
+  await_each("the last write", wait_limits, [](Endpoint& each) { return each.idle(); });
 }
 
 bool TransactionWorker::advance() {

@@ -35,6 +35,9 @@ class TransactionWorker final : public Worker {
   /// The server sends on each endpoint, and the client answers.
   void pass_barrier(std::string_view what, const WaitLimits& wait_limits);
 
+  /// Waits for the writes that no later send of the client vouches for.
+  void flush_last_writes(const WaitLimits& wait_limits);
+
   bool advance();
   void start_step();
   [[nodiscard]] bool step_done(const Connection& connection) const;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 namespace kdapltest::wire {
@@ -16,6 +17,11 @@ constexpr size_t refusal_size = 1024;
 
 enum class TestCode : uint32_t { transaction = 1, performance = 2, quit = 4 };
 
+/// In a command and in a reply, past every field that dapltest or a refusal uses.
+constexpr size_t extension_offset = 2048;
+constexpr uint64_t extension_magic = 0x4b4441504c455831;  // "KDAPLEX1"
+enum class ExtensionCode : uint32_t { atomic = 1, stream = 2, pair = 3 };
+
 // A Writer and a Reader have the same interface, so that one function lays a message out for both.
 
 class Writer {
@@ -26,6 +32,7 @@ class Writer {
   void word(const Value& value) {
     put(static_cast<uint32_t>(value), 4);
   }
+  void word(const std::chrono::milliseconds& value) { word(value.count()); }
   void long_word(uint64_t value) { put(value, 8); }
   void string(std::string_view value, size_t size) {
     const auto bytes = std::as_bytes(std::span(value.substr(0, size - 1)));
@@ -154,11 +161,30 @@ void lay_out_quit(auto& io, auto& request) {
   io.word(request.qualifier);
 }
 
-void check_enumerators(const Operation& operation) {
+void lay_out_repetition(auto& io, auto& test) {
+  io.word(test.iterations);
+  io.word(test.pipeline);
+  io.word(test.poll);
+  lay_out_step(io, test.operation);
+}
+
+void lay_out_stream(auto& io, auto& test) {
+  lay_out_repetition(io, test);
+  io.word(test.duration);
+  io.word(test.streams);
+  io.word(test.bidirectional);
+}
+
+void lay_out_pair(auto& io, auto& test) {
+  io.word(test.duration);
+  io.string(test.target, name_size);
+}
+
+void check_enumerators(const Operation& operation, Transfer highest = Transfer::send) {
   if (operation.initiator > Side::server) {
     throw BadInput(fmt::format("unknown initiator {}", static_cast<uint32_t>(operation.initiator)));
   }
-  if (operation.transfer > Transfer::send) {
+  if (operation.transfer > highest) {
     throw BadInput(
         fmt::format("unknown operation type {}", static_cast<uint32_t>(operation.transfer)));
   }
@@ -191,6 +217,63 @@ Performance decode_performance(Reader& reader, Request& request) {
   return test;
 }
 
+void encode_extension(const Plan& plan, Writer writer) {
+  writer.long_word(extension_magic);
+  if (const auto* stream = std::get_if<Stream>(&plan)) {
+    writer.word(ExtensionCode::stream);
+    lay_out_stream(writer, *stream);
+  } else if (const auto* pair = std::get_if<PairTest>(&plan)) {
+    writer.word(ExtensionCode::pair);
+    lay_out_pair(writer, *pair);
+  } else {
+    writer.word(ExtensionCode::atomic);
+    lay_out_repetition(writer, std::get<Performance>(plan));
+  }
+}
+
+/// A reader of what follows the magic number, if the message has an extension.
+std::optional<Reader> extension_of(std::span<const std::byte> message) {
+  Reader reader(message.subspan(extension_offset), order_of(message));
+  uint64_t magic = 0;
+  reader.long_word(magic);
+  return magic == extension_magic ? std::optional(reader) : std::nullopt;
+}
+
+Plan decode_extension(Reader reader) {
+  const auto check_operation = [](const Operation& operation) {
+    check_enumerators(operation, Transfer::compare_swap);
+    if (operation.initiator != Side::client) throw BadInput("the client must initiate this test");
+  };
+  const uint32_t code = reader.word();
+  switch (ExtensionCode{code}) {
+    case ExtensionCode::atomic: {
+      Performance test;
+      lay_out_repetition(reader, test);
+      check_operation(test.operation);
+      if (!test.operation.is_atomic()) throw BadInput("the atomic test needs FA or CS");
+      return test;
+    }
+    case ExtensionCode::stream: {
+      Stream test;
+      lay_out_stream(reader, test);
+      check_operation(test.operation);
+      return test;
+    }
+    case ExtensionCode::pair: {
+      PairTest test;
+      lay_out_pair(reader, test);
+      return test;
+    }
+  }
+  throw BadInput(fmt::format("unknown extension {}; the server's kdapltest is older", code));
+}
+
+/// The request as dapltest's fields give it.
+Request with_placeholder(Request request) {
+  request.plan = placeholder;
+  return request;
+}
+
 struct Hello {
   std::endian byte_order;
   TestCode test;
@@ -209,17 +292,23 @@ Hello decode_hello(std::span<const std::byte> message) {
 }  // namespace
 
 Message encode_hello(const Request& request) {
+  if (is_extension(request.plan)) return encode_hello(with_placeholder(request));
   constexpr std::array codes{TestCode::transaction, TestCode::performance, TestCode::quit};
-  static_assert(codes.size() == std::variant_size_v<Plan>);
   Message message{};
   Writer writer(message, request.byte_order);
   writer.header();
-  writer.word(codes[request.plan.index()]);
+  writer.word(codes.at(request.plan.index()));
   writer.word(demand_of(request.plan).endpoints);
   return message;
 }
 
 Message encode_command(const Request& request) {
+  if (is_extension(request.plan)) {
+    Message message = encode_command(with_placeholder(request));
+    encode_extension(request.plan,
+                     {std::span(message).subspan(extension_offset), request.byte_order});
+    return message;
+  }
   Message message{};
   Writer writer(message, request.byte_order);
   if (const auto* transaction = std::get_if<Transaction>(&request.plan)) {
@@ -244,6 +333,11 @@ Message encode_reply(const Reply& reply) {
   writer.header(reply.refusal.empty() ? version : refusal_version);
   writer.word(reply.first_qualifier);
   writer.string(reply.refusal, refusal_size);
+  if (reply.extended) {
+    Writer extension{std::span(message).subspan(extension_offset), reply.byte_order};
+    extension.long_word(extension_magic);
+    extension.long_word(reply.bytes_per_second);
+  }
   return message;
 }
 
@@ -251,6 +345,12 @@ void encode_key(const Key& key, std::endian order, std::span<std::byte> record) 
   Writer writer(record, order);
   writer.word(key.context);
   writer.long_word(key.address);
+}
+
+void encode_batch_end(const BatchEnd& end, std::span<std::byte> record) {
+  Writer writer(record, std::endian::little);
+  writer.long_word(end.operations);
+  writer.word(end.last);
 }
 
 void check_hello(std::span<const std::byte> hello) { decode_hello(hello); }
@@ -265,6 +365,9 @@ Request decode_request(std::span<const std::byte> hello, std::span<const std::by
     case TestCode::transaction: request.plan = decode_transaction(reader, request); break;
     case TestCode::performance: request.plan = decode_performance(reader, request); break;
     case TestCode::quit: lay_out_quit(reader, request); break;
+  }
+  if (test == TestCode::performance) {
+    if (const auto extension = extension_of(command)) request.plan = decode_extension(*extension);
   }
   check(request.plan);
   return request;
@@ -281,6 +384,10 @@ Reply decode_reply(std::span<const std::byte> message) {
   }
   reply.byte_order = reader.header();
   reader.word(reply.first_qualifier);
+  if (auto extension = extension_of(message)) {
+    reply.extended = true;
+    extension->long_word(reply.bytes_per_second);
+  }
   return reply;
 }
 
@@ -290,6 +397,14 @@ Key decode_key(std::span<const std::byte> record, std::endian order) {
   reader.word(key.context);
   reader.long_word(key.address);
   return key;
+}
+
+BatchEnd decode_batch_end(std::span<const std::byte> record) {
+  Reader reader(record, std::endian::little);
+  BatchEnd end;
+  reader.long_word(end.operations);
+  reader.word(end.last);
+  return end;
 }
 
 }  // namespace kdapltest::wire

@@ -2,6 +2,10 @@
 //
 // A client sends a hello and a command, and the server answers once its listeners are up. Each
 // message is in its sender's byte order.
+//
+// A test that dapltest lacks is an extension. It goes in the padding of a command for a tiny
+// performance test, and a server that takes it says so in the padding of its reply. Any other
+// server sees only the tiny test, which the client then runs so as to leave that server sound.
 #pragma once
 
 #include <array>
@@ -19,8 +23,12 @@ inline constexpr size_t message_size = 8192;
 inline constexpr size_t key_size = 12;
 inline constexpr size_t key_table_size = max_operations * key_size;
 inline constexpr size_t barrier_size = 64;
+inline constexpr size_t batch_end_size = 12;
 /// The private data of a transaction test's connections.
 inline constexpr std::string_view transaction_private_data = "DAPL and RDMA rule! Test 4321.";
+
+/// What a server that knows no extensions takes one for.
+inline constexpr Performance placeholder{1, 1, false, {Side::client, Transfer::rdma_read, 8}};
 
 using Message = std::array<std::byte, message_size>;
 
@@ -43,6 +51,10 @@ struct Reply {
   /// refusal, sees another protocol version and stops.
   std::string refusal;
   std::endian byte_order = std::endian::native;
+  /// Whether the server has understood an extension.
+  bool extended = false;
+  /// The result of a PairTest.
+  uint64_t bytes_per_second = 0;
 
   bool operator==(const Reply&) const = default;
 };
@@ -55,15 +67,24 @@ struct Key {
   bool operator==(const Key&) const = default;
 };
 
+/// Follows each batch of a stream.
+struct BatchEnd {
+  /// Since the start of the stream.
+  uint64_t operations = 0;
+  bool last = false;
+};
+
 Message encode_hello(const Request& request);
 Message encode_command(const Request& request);
 Message encode_reply(const Reply& reply);
 void encode_key(const Key& key, std::endian order, std::span<std::byte> record);
+void encode_batch_end(const BatchEnd& end, std::span<std::byte> record);
 
 // These throw BadInput. A decoded request's plan has passed `check`.
 void check_hello(std::span<const std::byte> hello);
 Request decode_request(std::span<const std::byte> hello, std::span<const std::byte> command);
 Reply decode_reply(std::span<const std::byte> message);
 Key decode_key(std::span<const std::byte> record, std::endian order);
+BatchEnd decode_batch_end(std::span<const std::byte> record);
 
 }  // namespace kdapltest::wire

@@ -27,7 +27,7 @@ class Tokenizer {
   explicit Tokenizer(std::string_view text) : rest_(text) {}
 
   [[nodiscard]] bool done() const { return rest_.empty(); }
-  Line next_line();
+  DAPPLE_EXPORT Line next_line();
 
  private:
   [[nodiscard]] bool at_continuation() const;

@@ -13,7 +13,9 @@ void check_script(std::string_view script) {
   const Command command = parse_command(words, [&](const auto&) { return std::string(script); });
   try {
     if (command.mode == Mode::transaction) check(command.transaction);
-    if (command.mode == Mode::performance) check(command.performance);
+    if (command.mode == Mode::performance) {
+      check(command.streaming ? Plan{command.stream} : Plan{command.performance});
+    }
   } catch (const BadInput&) {
     fuzz::check(false, "a command that parses is one that a server takes");
   }
@@ -35,6 +37,7 @@ void check_request(fuzz::Input& input) {
   good.byte_order = (choice & 1U) != 0 ? std::endian::big : std::endian::little;
   good.plan = Transaction{.operations = {{}, {.initiator = Side::server}}};
   if ((choice & 2U) != 0) good.plan = Performance{.operation = {.transfer = Transfer::rdma_write}};
+  if ((choice & 4U) != 0) good.plan = (choice & 2U) != 0 ? Plan{Stream{}} : Plan{PairTest{"host"}};
   wire::Message hello = wire::encode_hello(good);
   wire::Message command = wire::encode_command(good);
   edit(hello, input);

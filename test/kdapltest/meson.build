@@ -34,6 +34,7 @@ blockstore_target_gated = executable(
 kdapl_tests = executable(
   'kdapl-tests',
   'examples_test.cpp',
+  'fabric_test.cpp',
   'kdapl_fixture.cpp',
   'memory_test.cpp',
   'parsers_test.cpp',
@@ -54,7 +55,7 @@ kdapl_programs = [
 
 foreach name, filter : {
   'kdapl': 'Upcalls.*:Memory.*',
-  'kdapltest-parsers': 'Command.*:Script.*:Wire.*:Histogram.*:Text.*:Budget.*:Qualifiers.*',
+  'kdapltest-parsers': 'Command.*:Script.*:Wire.*:Histogram.*:Matrix.*:Text.*:Budget.*:Qualifiers.*',
   'kdapltest': 'Program.*:AnyProvider.*',
   'kdapltest-server': 'Server.*:Crowd.*',
   'examples': 'PingPong.*:BlockStore.*',
@@ -68,6 +69,17 @@ foreach name, filter : {
     timeout: 300,
   )
 endforeach
+
+# It compares rates, so it runs alone and without a sanitizer.
+test(
+  'kdapltest-fabric',
+  kdapl_tests,
+  args: '--gtest_filter=Fabric.*',
+  depends: kdapl_programs,
+  suite: ['host', 'nosan'],
+  is_parallel: false,
+  timeout: 300,
+)
 
 test(
   'kdapltest-stock',

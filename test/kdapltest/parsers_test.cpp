@@ -7,6 +7,7 @@
 
 #include "kdapltest/command.hpp"
 #include "kdapltest/histogram.hpp"
+#include "kdapltest/matrix.hpp"
 #include "kdapltest/wire.hpp"
 #include "test/support/process.hpp"
 
@@ -88,6 +89,31 @@ TEST(Command, ASweepDoublesAndEndsOnItsMaximum) {
   EXPECT_EQ(parse("-T B -s host --sweep=1G:1G").sizes, std::vector<uint32_t>{1 << 30});
 }
 
+TEST(Command, CountsAreDecimalAndSizesFollowTheirUnit) {
+  EXPECT_EQ(parse("-T P -s host -i 2K RW").performance.iterations, 2000U);
+  EXPECT_EQ(parse("-T L -m 1M").limits.maximum, 1000000U);
+  for (const auto& [word, bytes] : std::map<std::string, uint32_t>{{"2K", 2048},
+                                                                   {"2KiB", 2048},
+                                                                   {"2kB", 2000},
+                                                                   {"3MB", 3000000},
+                                                                   {"3m", 3 << 20},
+                                                                   {"7B", 7}}) {
+    EXPECT_EQ(parse("-T P -s host RW " + word).performance.operation.segment_size, bytes);
+  }
+  EXPECT_EQ(parse("-T M a b --threshold 800Mbit/s").fabric.threshold, 1e8);
+  EXPECT_EQ(parse("-T M a b --threshold=1.5GB").fabric.threshold, 1.5e9);
+}
+
+TEST(Command, AStreamIsAPerformanceTestThatDapltestLacks) {
+  EXPECT_FALSE(parse("-T P -s host RW").streaming);
+  EXPECT_TRUE(parse("-T P -s host SR").streaming);
+  const Stream expected{1000, 2500ms, 3, true, 8, true, {Side::client, Transfer::rdma_read, 65536}};
+  EXPECT_EQ(parse("-T P -s host --duration 2.5 --streams 3 --bidirectional -p 8 -P RR").stream,
+            expected);
+  EXPECT_EQ(parse("-T M a,b -f hosts", {{"hosts", "c\nc\n# spare\nb\r\n"}}).fabric.hosts,
+            (Words{"a", "b", "c"}));
+}
+
 TEST(Command, SaysWhatIsWrong) {
   const std::map<std::string_view, std::string_view> mistakes{
       {"-T F", "-T must be one of S, T, P, B, L, Q"},
@@ -108,7 +134,18 @@ TEST(Command, SaysWhatIsWrong) {
       {"-T Q -s host -n 0", "from 1 to"},
       {"-T L limit_all", "limit_ia, limit_pz"},
       {"-T P -s host", "SR, RW, RR"},
-      {"-T P -s host SR", "times RR or RW"},
+      {"-T P -s host FA 16", "one segment of 8 bytes"},
+      {"-T P -s host --sweep CS", "has one size"},
+      {"-T P -s host -i 5 --duration 1 RW", "not both"},
+      {"-T P -s host --duration nan RW", "from 0.001 to 86400 seconds"},
+      {"-T P -s host --duration 1,5 RW", "from 0.001 to 86400 seconds"},
+      {"-T P -s host --streams 129 RW", "from 1 to 128"},
+      {"-T P -s host -p 5K SR", "in flight must be from 1 to 4096"},
+      {"-T P -s host -i 1KiB RW", "must be a number"},
+      {"-T T -s host client FA server SR", "SR, RW, RR;"},
+      {"-T M a a", "two or more hosts"},
+      {"-T M a b slots=4", "is no host name"},
+      {"-T M a b --threshold 900", "with its unit"},
       {"-T P -s host -m x RW", "b, p"},
       {"-T P -s host RW 1 2 3", "unexpected argument \"3\""},
       {"-T P -s host RW 0x100", "must be a number"},
@@ -147,6 +184,12 @@ TEST(Script, SplitsWordsAndDropsComments) {
   EXPECT_TRUE(refuses([] { split_script(std::string("-\0T\0", 4)); }, "null byte"));
   EXPECT_TRUE(
       refuses([] { split_script(std::string(max_script_size + 1, ' ')); }, "at most 1 MiB"));
+}
+
+TEST(Script, MayComeFromAWebPageOrAShellScript) {
+  EXPECT_EQ(split_script("\u2013T\u00a0T -s \"host\"\\\r\n-D \u201cib0\u201d\u200b"),
+            (Words{"-T", "T", "-s", "host", "-D", "ib0"}));
+  EXPECT_TRUE(refuses([] { split_script("-T T\n-s \"host"); }, "line 2 of the script: a quote"));
 }
 
 TEST(Script, StandsInThePlaceOfItsOption) {
@@ -253,6 +296,30 @@ TEST_P(Wire, Reply) {
   EXPECT_TRUE(refuses([] { wire::decode_reply(wire::Message{}); }, "version 0, not 6"));
 }
 
+TEST_P(Wire, AnExtensionLooksLikeATinyPerformanceTest) {
+  const Stream stream{7, 1500ms, 3, true, 8, true, {Side::client, Transfer::send, 100, 2}};
+  const Performance atomic{9, 4, true, {Side::client, Transfer::compare_swap, 8}};
+  const wire::Message tiny = wire::encode_command(request(wire::placeholder));
+  for (const Plan& plan : {Plan{stream}, Plan{atomic}, Plan{PairTest{"node7", 250ms}}}) {
+    const wire::Message command = wire::encode_command(request(plan));
+    EXPECT_TRUE(wire::encode_hello(request(plan)) == hello(2, 1));
+    EXPECT_TRUE(std::equal(command.begin(), command.begin() + 2048, tiny.begin()));
+    EXPECT_TRUE(wire::decode_request(hello(2, 1), command) == request(plan));
+  }
+  const wire::Reply measured{0, "", GetParam(), true, 12'500'000'000};
+  EXPECT_TRUE(wire::decode_reply(wire::encode_reply(measured)) == measured);
+
+  const auto refuses_plan = [](const Plan& plan, std::string_view reason) {
+    return refuses([&] { wire::decode_request(hello(2, 1), wire::encode_command(request(plan))); },
+                   reason);
+  };
+  EXPECT_TRUE(refuses_plan(Stream{.streams = 0x80000001, .bidirectional = true}, "streams"));
+  EXPECT_TRUE(refuses_plan(Stream{.pipeline = 1 << 20}, "in flight"));
+  EXPECT_TRUE(refuses_plan(Stream{.operation = {Side::client, Transfer{5}}}, "operation type 5"));
+  EXPECT_TRUE(refuses_plan(PairTest{"node7", 1000h}, "at most 86400 s"));
+  EXPECT_TRUE(refuses_plan(Performance{}, "times RR or RW"));
+}
+
 TEST_P(Wire, Key) {
   const wire::Key key{0x01020304, 0x1112131415161718};
   const wire::Message expected =
@@ -326,6 +393,35 @@ INSTANTIATE_TEST_SUITE_P(, Wire, testing::Values(std::endian::little, std::endia
                          [](const auto& test) {
                            return test.param == std::endian::little ? "little" : "big";
                          });
+
+/// Every pair at 100 MB/s, but those of the first host.
+Matrix matrix_of(size_t hosts, double first_hosts_rate, double threshold = 0) {
+  Fabric fabric{.threshold = threshold};
+  while (fabric.hosts.size() < hosts)
+    fabric.hosts.push_back("node" + std::to_string(fabric.hosts.size()));
+  Matrix matrix(fabric);
+  for (size_t from = 0; from < hosts; ++from) {
+    for (size_t to = 0; to < hosts; ++to) {
+      if (from != to) matrix.at(from, to) = {from == 0 || to == 0 ? first_hosts_rate : 1e8};
+    }
+  }
+  return matrix;
+}
+
+TEST(Matrix, OneSlowHostStandsOutEvenIfItSlowsMostPairs) {
+  for (const size_t hosts : {3, 4, 20}) {
+    const Matrix matrix = matrix_of(hosts, 4e7);
+    EXPECT_EQ(matrix.count(Matrix::Verdict::slow), 2 * (hosts - 1));
+    EXPECT_EQ(matrix.text().back(), "node0: every pair to and from it is slow; check its link");
+    for (const std::string& line : matrix.text()) EXPECT_LE(line.size(), 80U) << line;
+  }
+}
+
+TEST(Matrix, OnlyAThresholdFailsAPairThatIsNearTheRest) {
+  EXPECT_EQ(matrix_of(4, 6e7).text().back(), "All 12 pairs passed.");
+  EXPECT_EQ(matrix_of(4, 6e7, 7e7).count(Matrix::Verdict::slow), 6U);
+  EXPECT_EQ(matrix_of(4, 1e8, 2e8).text().back(), "* under 200.0 MB/s, the threshold");
+}
 
 TEST(Histogram, PercentilesAreCloseAtEveryScale) {
   for (const int64_t step : {1LL, 37LL, 1'000'003LL, 9'000'000'000'000'000LL}) {

@@ -63,6 +63,27 @@ TEST_P(Program, RunsEveryKindOfPerformanceTest) {
   EXPECT_TRUE(succeeds(server.quit()));
 }
 
+TEST_P(Program, TimesAtomicsAndChecksWhatTheyFetch) {
+  TestServer server(GetParam());
+  EXPECT_TRUE(succeeds(server.run_client("-T P -i 300 FA"), "\nraw: FA, 300, 8, 1, 256, "));
+  EXPECT_TRUE(succeeds(server.run_client("-T P -i 50 -P -p 4 CS"), "\nraw: CS, 50, 8, 1, 4, "));
+  EXPECT_TRUE(succeeds(server.quit()));
+}
+
+TEST_P(Program, StreamsEveryKindOfOperationBothWays) {
+  TestServer server(GetParam());
+  for (const char* test : {"SR 1000 2", "RW", "RR 300", "FA", "CS", "-p 1 SR 0", "-P -p 7 SR 8"}) {
+    EXPECT_TRUE(
+        succeeds(server.run_client(fmt::format("-T P -i 301 --streams 2 --bidirectional {}", test)),
+                 "\n1204 operations arrived"))
+        << test;
+  }
+  EXPECT_TRUE(succeeds(server.run_client("-T P -i 1 SR"), "\n1 operations arrived"));
+  EXPECT_TRUE(
+      succeeds(server.run_client("-T P --duration 0.02 --sweep=1K:2K SR"), "\n       2 KiB"));
+  EXPECT_TRUE(succeeds(server.quit()));
+}
+
 TEST_P(Program, PrintsARowForEachSize) {
   TestServer server(GetParam());
   for (const char* test : {"-T P RR", "-T T -V client RW", "-T B"}) {
@@ -302,6 +323,30 @@ TEST(AnyProvider, ShowsProgressOnATerminalAndErasesIt) {
   EXPECT_TRUE(contains(client.finish().err, "\r\033[Kkdapltest: interrupted"));
 }
 
+TEST(AnyProvider, CtrlCPrintsTheResultsSoFar) {
+  TestServer server(sites().front());
+  for (const auto& [test, figure] :
+       {std::pair{endless_test, "Total WQE"}, {"-T P -i 4G RW 1M", "Bandwidth"}}) {
+    Process client(kdapltest_program, server.client_of(test), {.terminal = true});
+    client.await(" s left");
+    client.signal(SIGINT);
+    const Outcome outcome = client.finish();
+    EXPECT_TRUE(outcome.status == -SIGINT && outcome.out.starts_with("The results so far:") &&
+                contains(outcome.out, figure))
+        << outcome;
+    EXPECT_FALSE(contains(outcome.out, ": 4000000000") || contains(outcome.out, "raw:")) << outcome;
+  }
+
+  // A title, the headings, and a line for each of two seconds.
+  Process stream(kdapltest_program, server.client_of("-T P --duration 3600 SR 1K"));
+  stream.await("\n", 4);
+  stream.signal(SIGINT);
+  const Outcome outcome = stream.finish();
+  EXPECT_TRUE(outcome.status == -SIGINT && contains(outcome.out, " 0.0-") &&
+              contains(outcome.out, " total "))
+      << outcome;
+}
+
 TEST(AnyProvider, RunsAScript) {
   TestServer server(sites().front());
   const TemporaryFile script("# A script\n-T T -i 3 -V\nclient RW 4096 2  # two segments\n");
@@ -389,6 +434,9 @@ TEST_F(Stock, AsTheServer) {
         << test;
   }
   server.await("Service Point Ready", ++clients);
+  EXPECT_TRUE(fails_with_one_line(run(kdapltest_program, common + "-T P --duration 1 RW"), 1,
+                                  "it is dapltest or an older kdapltest"));
+  server.await("Service Point Ready", ++clients);
   EXPECT_TRUE(succeeds(run(kdapltest_program, common + "-T Q")));
   const Outcome served = server.finish();
   EXPECT_FALSE(complains(served)) << served;
@@ -403,6 +451,11 @@ TEST(Guest, TheMthcaCommandServesClients) {
   EXPECT_TRUE(
       succeeds(run(kdapltest_program, "-T T -D mthca0a -s 192.0.2.1 -i 10 -V client RW server RR"),
                "Total WQE"));
+  for (const char* test : {"RW", "FA", "CS", "--bidirectional SR 4K", "--bidirectional RW 4K"}) {
+    EXPECT_TRUE(succeeds(
+        run(kdapltest_program, fmt::format("-T P -D mthca0a -s 192.0.2.1 -i 100 {}", test))))
+        << test;
+  }
   EXPECT_TRUE(succeeds(run(kdapltest_program, "-T Q -D mthca0a -s 192.0.2.1"),
                        "Quit_Cmd.device_name: mthca0a"));
   EXPECT_TRUE(succeeds(server.finish()));
