@@ -8,10 +8,12 @@
 #include <algorithm>
 #include <array>
 
+#include "dat/base/diagnostics.hpp"
 #include "dat/datinfo/loopback.hpp"
 #include "dat/datinfo/session.hpp"
 #include "dat/registry/built_in.hpp"
 #include "dat/registry/host.hpp"
+#include "dat/registry/interfaces.hpp"
 
 namespace datinfo {
 
@@ -93,6 +95,17 @@ std::string fix_for(const Adapter& adapter) {
   return "see that the device or interface exists and has an address (\"ip address\")" + entry;
 }
 
+/// An interface that was given an address is meant to work, unless it was taken down on purpose
+/// and another leads to other hosts.
+bool is_in_service(const dat::Interface& interface) {
+  if (interface.is_usable()) return true;
+  const bool configured =
+      !interface.addresses.empty() &&
+      dat::rank_of(interface.addresses.front().any) < dat::AddressRank::link_local_ipv6;
+  return configured && !dat::is_for_guests(interface.name) &&
+         (interface.up || !dat::external_interface());
+}
+
 /// Hosts have spare interfaces and ports, and dat.conf has spare lines, so not all that is idle
 /// is a fault. A device's bare name stands for a port that is up, if it has one.
 bool is_expected_to_work(const Adapter& adapter) {
@@ -100,19 +113,29 @@ bool is_expected_to_work(const Adapter& adapter) {
   if (adapter.entry.line != 0) return true;
   const std::string& name = adapter.entry.name;
   if (name.starts_with(dat::tcp_prefix)) {
-    return std::ranges::count(dat::built_in_entries(), name, &dat::Entry::name) != 0;
+    return std::ranges::any_of(dat::network_interfaces(), [&](const dat::Interface& interface) {
+      return interface.name == adapter.entry.target() && is_in_service(interface);
+    });
   }
   const bool lettered_port = adapter.provider == "verbs" && adapter.entry.target() != name;
   return !lettered_port || adapter.state == State::ready;
 }
 
-Finding check_adapter(const Adapter& adapter, bool must_work) {
+/// `chosen` is whether the user named the adapter, or programs are offered it.
+Finding check_adapter(const Adapter& adapter, bool must_work, bool chosen) {
   std::string subject = adapter.name;
   if (adapter.entry.line != 0) subject += " (" + adapter.source + ')';
   const Verdict bad = must_work ? Verdict::fault : Verdict::note;
   if (adapter.state != State::ready) return {bad, subject, adapter.cause, fix_for(adapter)};
   if (adapter.limits.empty()) {
     return {Verdict::note, subject, "opens; datinfo cannot drive another maker's DAT 1.2 provider"};
+  }
+  if (adapter.address_rank == dat::AddressRank::link_local_ipv4 ||
+      adapter.address_rank == dat::AddressRank::link_local_ipv6) {
+    return {chosen ? bad : Verdict::note, subject,
+            adapter.address +
+                " is link-local, as when DHCP has failed, and reaches no host beyond its own link",
+            "give the interface an address of the cluster's network (\"ip address add\")"};
   }
   try {
     transfer_through_loopback(adapter.entry);
@@ -131,10 +154,17 @@ const char* name_of(Verdict verdict) {
   return names.at(static_cast<std::size_t>(verdict));
 }
 
-std::vector<Finding> check(const dat::ConfigFile& config, const std::vector<Adapter>& adapters,
-                           bool named) {
+std::vector<Finding> check(const dat::ConfigFile& config, const Offer& offer,
+                           const std::vector<Adapter>& adapters, bool named) {
   std::vector<Finding> findings;
   if (!named) check_config(config, findings);
+  if (!offer.forced_failure.empty()) {
+    findings.push_back({Verdict::fault, "DAT_ADAPTER", offer.forced_failure,
+                        "unset it, or set it to an adapter that datinfo calls ready"});
+  } else if (!offer.forced.empty()) {
+    findings.push_back(
+        {Verdict::ok, "DAT_ADAPTER", "every program opens " + dat::escaped(offer.forced)});
+  }
 
   const bool uses_device = std::ranges::any_of(adapters, [](const Adapter& adapter) {
     return adapter.state == State::ready && adapter.provider != "tcp" && adapter.provider != "shm";
@@ -146,11 +176,13 @@ std::vector<Finding> check(const dat::ConfigFile& config, const std::vector<Adap
   std::size_t absent = 0;
   for (const Adapter& adapter : adapters) {
     if (named) {
-      findings.push_back(check_adapter(adapter, all_unused || adapter.state != State::unused));
+      findings.push_back(
+          check_adapter(adapter, all_unused || adapter.state != State::unused, true));
     } else if (adapter.state == State::absent) {
       ++absent;
     } else {
-      findings.push_back(check_adapter(adapter, is_expected_to_work(adapter)));
+      const bool listed = std::ranges::count(offer.listed, adapter.entry.name) != 0;
+      findings.push_back(check_adapter(adapter, is_expected_to_work(adapter), listed));
     }
   }
   for (const std::string& variable : variables_without_effect(adapters)) {

@@ -19,7 +19,7 @@ struct Finding {
 };
 
 /// If the user `named` the adapters, whatever keeps one from working is a fault.
-std::vector<Finding> check(const dat::ConfigFile& config, const std::vector<Adapter>& adapters,
-                           bool named);
+std::vector<Finding> check(const dat::ConfigFile& config, const Offer& offer,
+                           const std::vector<Adapter>& adapters, bool named);
 
 }  // namespace datinfo

@@ -39,6 +39,10 @@ Json json_of(const Adapter& adapter, const dat::ConfigFile& config) {
       {"provider", or_null(adapter.provider)},
       {"instance_data", entry.instance_data},
       {"address", or_null(adapter.address)},
+      {"link",
+       {{"interface", or_null(adapter.link.interface)},
+        {"megabits_per_second", or_null(adapter.link.megabits_per_second)},
+        {"mtu", or_null(adapter.link.mtu)}}},
       {"state", name_of(adapter.state)},
       {"cause", or_null(adapter.cause)},
       {"code", or_null(adapter.code == DAT_SUCCESS ? "" : code_name(adapter.code))},
@@ -50,7 +54,8 @@ Json json_of(const Adapter& adapter, const dat::ConfigFile& config) {
 
 }  // namespace
 
-void print_json(const dat::ConfigFile& config, const std::vector<Adapter>& adapters) {
+void print_json(const dat::ConfigFile& config, const Offer& offer,
+                const std::vector<Adapter>& adapters) {
   Json skipped = Json::array();
   for (const dat::SkippedLine& line : config.skipped) {
     skipped.push_back({{"line", line.line}, {"cause", line.cause}});
@@ -61,6 +66,7 @@ void print_json(const dat::ConfigFile& config, const std::vector<Adapter>& adapt
       {"path", config.raw_path}, {"error", or_null(config.refusal)}, {"skipped", skipped}};
   print({{"config", file},
          {"adapters", list},
+         {"listed", offer.listed},
          {"variables_without_effect", variables_without_effect(adapters)}});
 }
 

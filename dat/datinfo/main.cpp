@@ -18,9 +18,9 @@ enum ExitStatus { success = 0, fault = 1, bad_usage = 2 };
 constexpr const char* help = R"(Usage: datinfo [--check] [--json] [ADAPTER]
 
 Lists the DAT adapters of this host, and says why any cannot open.
-Given an adapter's name, shows its limits and what is in use.
+Given an adapter's name, shows its link, its limits and what is in use.
 
-  -c, --check    look for faults, try a loopback transfer, and say how to fix each
+  -c, --check    try a loopback transfer, find faults, and say how to fix each
   -j, --json     print one JSON document
   -h, --help     print this
   -V, --version  print the version
@@ -30,7 +30,7 @@ Examples:
   datinfo tcp          the limits of one
   datinfo --check      is this host ready?
 
-Exits with 1 if --check finds a fault or ADAPTER is not ready, and 2 for bad usage.
+Exits 1 if --check finds a fault or ADAPTER is not ready; 2 for bad usage.
 )";
 
 struct Options {
@@ -39,9 +39,9 @@ struct Options {
   std::optional<std::string> name;
 };
 
-ExitStatus run_check(const Options& options, const dat::ConfigFile& config,
+ExitStatus run_check(const Options& options, const dat::ConfigFile& config, const Offer& offer,
                      const std::vector<Adapter>& adapters) {
-  const std::vector<Finding> findings = check(config, adapters, options.name.has_value());
+  const std::vector<Finding> findings = check(config, offer, adapters, options.name.has_value());
   if (options.json) {
     print_json(findings);
   } else {
@@ -51,16 +51,17 @@ ExitStatus run_check(const Options& options, const dat::ConfigFile& config,
 }
 
 ExitStatus run(const Options& options) {
-  // Left set, it would make every name open the same adapter.
-  unsetenv("DAT_ADAPTER");
+  // With a name, only that adapter is opened.
+  if (options.name) unsetenv("DAT_ADAPTER");
+  const Offer offer = options.name ? Offer{} : take_offer();
   const auto config = dat::current_config();
   const std::vector<Adapter> adapters = survey(*config, options.name);
-  if (options.check) return run_check(options, *config, adapters);
+  if (options.check) return run_check(options, *config, offer, adapters);
 
   if (options.json) {
-    print_json(*config, adapters);
+    print_json(*config, offer, adapters);
   } else if (!options.name) {
-    print_list(*config, adapters);
+    print_list(*config, offer, adapters);
   } else if (const Adapter& first = adapters.front(); !first.exists()) {
     std::fprintf(stderr, "datinfo: %s: %s\n", first.name.c_str(), first.cause.c_str());
   } else {

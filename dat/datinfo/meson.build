@@ -4,6 +4,7 @@ datinfo = executable(
   'datinfo',
   'check.cpp',
   'json_report.cpp',
+  'link.cpp',
   'loopback.cpp',
   'main.cpp',
   'session.cpp',

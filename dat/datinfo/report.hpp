@@ -8,12 +8,14 @@
 
 namespace datinfo {
 
-void print_list(const dat::ConfigFile& config, const std::vector<Adapter>& adapters);
+void print_list(const dat::ConfigFile& config, const Offer& offer,
+                const std::vector<Adapter>& adapters);
 void print_details(const std::vector<Adapter>& adapters);
 void print_findings(const std::vector<Finding>& findings);
 
 /// The list and the details are one document.
-void print_json(const dat::ConfigFile& config, const std::vector<Adapter>& adapters);
+void print_json(const dat::ConfigFile& config, const Offer& offer,
+                const std::vector<Adapter>& adapters);
 void print_json(const std::vector<Finding>& findings);
 
 }  // namespace datinfo

@@ -6,11 +6,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <span>
 
 #include "dat/base/diagnostics.hpp"
 #include "dat/datinfo/session.hpp"
 #include "dat/registry/built_in.hpp"
+#include "dat/registry/catalog.hpp"
 #include "dat/registry/hardware.hpp"
 #include "dat/registry/host.hpp"
 #include "dat/registry/interfaces.hpp"
@@ -37,6 +39,28 @@ std::string address_text(const sockaddr* address) {
     return {};
   }
   return text.data();
+}
+
+/// Needs the named attributes.
+void read_link(const sockaddr& address, Adapter& adapter) {
+  adapter.address_rank = dat::rank_of(address);
+  if (adapter.provider == "shm") return;
+  if (const auto interface = interface_with(address)) {
+    adapter.link = link_of(*interface);
+    // The entry may name an address or a subnet, which hides the interface until now.
+    if (adapter.cause.empty()) adapter.cause = link_fault(*interface);
+    if (!adapter.cause.empty()) adapter.state = State::down;
+  }
+  const auto attribute = [&](std::string_view name) {
+    const auto found =
+        std::ranges::find(adapter.attributes, name, [](auto& each) { return each.first; });
+    return found == adapter.attributes.end() ? std::string() : found->second;
+  };
+  if (const std::string port = attribute("DAT_IB_PORT_NUMBER"); !port.empty()) {
+    if (!adapter.link.megabits_per_second) {
+      adapter.link.megabits_per_second = port_speed(attribute("DAT_IB_DEVICE_NAME"), port);
+    }
+  }
 }
 
 void read_attributes(const Session& session, Adapter& adapter) {
@@ -74,6 +98,7 @@ void read_attributes(const Session& session, Adapter& adapter) {
   add_named(provider.provider_specific_attr, provider.num_provider_specific_attr);
   add_named(ia.transport_attr, ia.num_transport_attr);
   add_named(ia.vendor_attr, ia.num_vendor_attr);
+  if (!adapter.address.empty()) read_link(*ia.ia_address_ptr, adapter);
 }
 
 void read_usage(const Session& session, Adapter& adapter) {
@@ -96,7 +121,7 @@ void read_usage(const Session& session, Adapter& adapter) {
 }
 
 /// Why the port or interface that an entry names carries no traffic; empty if it does.
-std::string link_fault(const dat::Entry& entry) {
+std::string target_fault(const dat::Entry& entry) {
   const std::string target = entry.target();
   std::vector<std::string> device_and_port = dat::words_of(entry.instance_data);
   device_and_port.resize(2);
@@ -109,9 +134,7 @@ std::string link_fault(const dat::Entry& entry) {
     }
   }
   for (const dat::Interface& interface : dat::network_interfaces()) {
-    if (!interface.has_carrier && interface.name == target) {
-      return "interface " + dat::escaped(target) + " is down";
-    }
+    if (interface.name == target) return link_fault(interface);
   }
   return {};
 }
@@ -130,7 +153,7 @@ std::string bare_cause(std::string cause, const Adapter& adapter) {
 bool probe(Adapter& adapter, const dat::Hardware& hardware) {
   const dat::Entry& entry = adapter.entry;
   const bool openfabrics = dat::is_openfabrics(dat::maker_of(entry.library));
-  adapter.cause = link_fault(entry);
+  adapter.cause = target_fault(entry);
   if (!adapter.cause.empty()) adapter.state = State::down;
   bool loaded = false;
   try {
@@ -211,6 +234,28 @@ bool may_use(const Adapter& adapter, const std::string& variable) {
 const char* name_of(State state) {
   constexpr std::array names{"ready", "down", "failed", "absent", "unused"};
   return names.at(static_cast<std::size_t>(state));
+}
+
+Offer take_offer() {
+  Offer offer{.forced = std::string(dat::forced_adapter())};
+  DAT_COUNT count = 0;
+  dat_registry_list_providers(0, &count, nullptr);
+  std::vector<DAT_PROVIDER_INFO> infos(count);
+  std::vector<DAT_PROVIDER_INFO*> pointers;
+  for (DAT_PROVIDER_INFO& info : infos) pointers.push_back(&info);
+  if (dat_registry_list_providers(count, &count, pointers.data()) == DAT_SUCCESS) {
+    for (const DAT_PROVIDER_INFO& info : std::span(infos).first(count))
+      offer.listed.emplace_back(info.ia_name);
+  }
+  dat::set_last_failure({});
+  if (offer.forced.empty()) return offer;
+  try {
+    const Session session({.name = "any", .thread_safe = false});
+  } catch (const CallFailed& failure) {
+    offer.forced_failure = failure.what();
+  }
+  unsetenv("DAT_ADAPTER");
+  return offer;
 }
 
 std::vector<Adapter> survey(const dat::ConfigFile& config, const std::optional<std::string>& name) {

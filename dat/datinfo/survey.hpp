@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "dat/datinfo/link.hpp"
 #include "dat/registry/config_file.hpp"
 #include "dat/registry/entry.hpp"
 
@@ -29,7 +30,7 @@ struct Usage {
   std::optional<std::uint64_t> limit;
 };
 
-/// Every text is safe to print, but for those in `entry`.
+/// Every text is safe to print, but for those in `entry` and `link`.
 struct Adapter {
   /// False for a name that the user gave, and that has no entry.
   [[nodiscard]] bool exists() const { return !entry.library.empty(); }
@@ -44,6 +45,8 @@ struct Adapter {
   DAT_RETURN code = DAT_SUCCESS;  // of the call that failed, if one did
 
   std::string address;
+  dat::AddressRank address_rank = dat::AddressRank::loopback;
+  Link link;
   std::vector<std::pair<const char*, std::uint64_t>> limits;  // by their names in the API
   std::vector<std::pair<std::string, std::string>> attributes;
   std::vector<Usage> usage;
@@ -55,5 +58,15 @@ std::vector<Adapter> survey(const dat::ConfigFile& config, const std::optional<s
 
 /// The DAPL_* variables that are set, and that none of these adapters reads.
 std::vector<std::string> variables_without_effect(const std::vector<Adapter>& adapters);
+
+/// What programs of uDAPL 2.0 get from the registry.
+struct Offer {
+  std::vector<std::string> listed;
+  std::string forced;          // the value of DAT_ADAPTER
+  std::string forced_failure;  // why that does not open
+};
+
+/// Also unsets DAT_ADAPTER, which would make every name of a survey open the same adapter.
+Offer take_offer();
 
 }  // namespace datinfo

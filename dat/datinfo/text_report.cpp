@@ -1,3 +1,6 @@
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdio>
 
@@ -9,6 +12,20 @@ namespace datinfo {
 namespace {
 
 using Row = std::vector<std::string>;
+
+/// On a terminal, breaks the line between words and indents the rest. Scripts get it whole.
+void print_line(std::string line, std::size_t indent) {
+  winsize terminal{};
+  const bool wrap =
+      ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) == 0 && terminal.ws_col > 2 * indent;
+  while (wrap && line.size() > terminal.ws_col) {
+    const std::size_t blank = line.rfind(' ', terminal.ws_col);
+    if (blank == std::string::npos || blank <= indent) break;
+    std::puts(line.substr(0, blank).c_str());
+    line.replace(0, blank + 1, indent, ' ');
+  }
+  std::puts(line.c_str());
+}
 
 void print_table(const std::vector<Row>& rows, const char* indent = "") {
   std::vector<std::size_t> widths;
@@ -22,7 +39,8 @@ void print_table(const std::vector<Row>& rows, const char* indent = "") {
       line += row[i] + std::string(widths[i] + 2 - row[i].size(), ' ');
     }
     line.erase(line.find_last_not_of(' ') + 1);
-    std::puts(line.c_str());
+    constexpr std::size_t continuation = 15;
+    print_line(line, continuation);
   }
 }
 
@@ -65,14 +83,38 @@ void print_variables_without_effect(const std::vector<Adapter>& adapters) {
   print_section("Variables that are set and have no effect here", rows);
 }
 
+void print_offer(const Offer& offer, const std::vector<Adapter>& adapters) {
+  std::puts("");
+  if (!offer.forced.empty()) {
+    return print_line("DAT_ADAPTER makes every program open " + dat::escaped(offer.forced), 2);
+  }
+  const bool any_absent = std::ranges::count(adapters, State::absent, &Adapter::state) != 0;
+  std::string line = any_absent ? "Listed to programs, beside the absent:" : "Listed to programs:";
+  for (const std::string& name : offer.listed) {
+    const auto is_present = [&](const Adapter& adapter) {
+      return adapter.entry.name == name && adapter.state != State::absent;
+    };
+    if (std::ranges::any_of(adapters, is_present)) line += ' ' + dat::escaped(name);
+  }
+  print_line(line, 2);
+}
+
 void print_details(const Adapter& adapter) {
-  std::vector<Row> rows{{"name", adapter.name},
-                        {"source", adapter.source},
-                        {"api", adapter.api},
-                        {"provider", adapter.provider},
-                        {"instance data", or_dash(dat::escaped(adapter.entry.instance_data))},
-                        {"address", or_dash(adapter.address)},
-                        {"state", state_text(adapter)}};
+  std::vector<Row> rows{
+      {"name", adapter.name},
+      {"source", adapter.source},
+      {"api", adapter.api},
+      {"provider", adapter.provider},
+      {"instance data", or_dash(dat::escaped(adapter.entry.instance_data))},
+      {"address", or_dash(adapter.address)},
+  };
+  if (const Link& link = adapter.link; !link.interface.empty()) {
+    const auto& speed = link.megabits_per_second;
+    rows.push_back({"interface", dat::escaped(link.interface)});
+    rows.push_back({"link speed", speed ? std::to_string(*speed) + " Mbit/s" : "not reported"});
+    rows.push_back({"link MTU", or_dash(link.mtu) + " bytes"});
+  }
+  rows.push_back({"state", state_text(adapter)});
   print_table(rows);
 
   rows.clear();
@@ -93,7 +135,8 @@ void print_details(const Adapter& adapter) {
 
 }  // namespace
 
-void print_list(const dat::ConfigFile& config, const std::vector<Adapter>& adapters) {
+void print_list(const dat::ConfigFile& config, const Offer& offer,
+                const std::vector<Adapter>& adapters) {
   std::vector<Row> rows{{"NAME", "API", "PROVIDER", "ADDRESS", "SOURCE", "STATE"}};
   for (const Adapter& adapter : adapters) {
     if (adapter.state == State::absent) continue;
@@ -102,6 +145,7 @@ void print_list(const dat::ConfigFile& config, const std::vector<Adapter>& adapt
   }
   print_table(rows);
   print_absent(adapters);
+  print_offer(offer, adapters);
   if (!config.refusal.empty()) std::printf("\n%s\n", config.refusal.c_str());
   rows.clear();
   for (const dat::SkippedLine& line : config.skipped) {
@@ -121,9 +165,12 @@ void print_details(const std::vector<Adapter>& adapters) {
 
 void print_findings(const std::vector<Finding>& findings) {
   for (const Finding& finding : findings) {
-    const char* verdict = finding.verdict == Verdict::fault ? "FAULT" : name_of(finding.verdict);
-    std::printf("%-6s %s: %s\n", verdict, finding.subject.c_str(), finding.message.c_str());
-    if (!finding.fix.empty()) std::printf("       fix: %s\n", finding.fix.c_str());
+    constexpr std::size_t margin = 7;
+    std::string verdict = finding.verdict == Verdict::fault ? "FAULT" : name_of(finding.verdict);
+    verdict.resize(margin, ' ');
+    print_line(verdict + finding.subject + ": " + finding.message, margin);
+    if (!finding.fix.empty())
+      print_line(std::string(margin, ' ') + "fix: " + finding.fix, margin + 5);
   }
   const auto faults = std::ranges::count(findings, Verdict::fault, &Finding::verdict);
   if (faults == 0) {

@@ -58,16 +58,6 @@ DefaultRoutes default_routes() {
   return routes;
 }
 
-/// Whether a container runtime or a hypervisor made the interface for its guests. Such an interface
-/// often has the same address on every host.
-bool is_for_guests(std::string_view name) {
-  static constexpr std::array prefixes{"docker", "podman",  "cni",   "virbr",   "lxcbr",
-                                       "lxdbr",  "incusbr", "vmnet", "vboxnet", "kube-"};
-  // Docker calls a user's network "br-" and 12 hexadecimal digits.
-  return (name.starts_with("br-") && name.size() == 15) ||
-         std::ranges::any_of(prefixes, [&](const char* each) { return name.starts_with(each); });
-}
-
 /// Whether the interface is a bridge, a tunnel or a dummy. It may lead to other hosts, but is less
 /// likely to than a network card.
 bool is_virtual(const std::string& name) {
@@ -132,6 +122,14 @@ AddressRank rank_of(const sockaddr& address) {
   const in6_addr& host = reinterpret_cast<const sockaddr_in6&>(address).sin6_addr;
   if (IN6_IS_ADDR_LOOPBACK(&host)) return AddressRank::loopback;
   return IN6_IS_ADDR_LINKLOCAL(&host) ? AddressRank::link_local_ipv6 : AddressRank::ipv6;
+}
+
+bool is_for_guests(std::string_view name) {
+  static constexpr std::array prefixes{"docker", "podman",  "cni",   "virbr",   "lxcbr",
+                                       "lxdbr",  "incusbr", "vmnet", "vboxnet", "kube-"};
+  // Docker calls a user's network "br-" and 12 hexadecimal digits.
+  return (name.starts_with("br-") && name.size() == 15) ||
+         std::ranges::any_of(prefixes, [&](const char* each) { return name.starts_with(each); });
 }
 
 std::vector<Interface> network_interfaces() {

@@ -6,6 +6,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "dat/base/export.hpp"
@@ -36,6 +37,10 @@ struct Interface {
   bool has_carrier = false;
   std::vector<SocketAddress> addresses;  // best first
 };
+
+/// Whether a container runtime or a hypervisor made the interface for its guests. Such an interface
+/// often has the same address on every host, and has no carrier while no guest runs.
+DAPPLE_EXPORT bool is_for_guests(std::string_view name);
 
 /// In the kernel's order. Empty where a sandbox forbids netlink sockets.
 DAPPLE_EXPORT std::vector<Interface> network_interfaces();

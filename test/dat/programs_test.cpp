@@ -11,6 +11,7 @@
 #include "test/dat/environment.hpp"
 #include "test/dat/matchers.hpp"
 #include "test/support/network.hpp"
+#include "test/support/wait.hpp"
 
 namespace dat_test {
 namespace {
@@ -249,7 +250,6 @@ TEST_F(Datinfo, CheckPassesAnInterfaceThatNoProgramIsOffered) {
 
 TEST_F(Datinfo, CheckFindsEachFaultAndGivesAFix) {
   network_->run({"ip", "link", "add", "cut", "type", "veth", "peer", "name", "other"});
-  network_->run({"ip", "address", "add", "192.0.2.1/24", "dev", "cut"});
   const std::vector<std::pair<std::string, std::string>> faults{
       {"site u2.0 default\n", "skipped: field 3"},
       {entry("site", "u2.0", "libnone.so.1"), "fix: install the provider's library"},
@@ -268,6 +268,82 @@ TEST_F(Datinfo, CheckFindsEachFaultAndGivesAFix) {
   }
   const DatConf conf(faults[0].first);
   EXPECT_EQ(from_json("--check", R"(d["faults"], d["findings"][1]["fix"][:5])"), "1 write\n");
+}
+
+/// With interfaces whose carrier comes from another host.
+class DatinfoLink : public Datinfo {
+ protected:
+  void add_link(const std::string& name, const std::string& address) {
+    network_->link(name, address, other_ ? *other_ : other_.emplace(), "203.0.113.1/32");
+    await_state(name, "ready");
+  }
+
+  static void await_state(const std::string& interface, const std::string& state) {
+    support::eventually([&] { return contains(squeezed("tcp-" + interface), "state " + state); });
+  }
+
+  static testing::AssertionResult check_says(int status, std::string_view line) {
+    const Outcome outcome = run_shell(datinfo + "--check");
+    return testing::AssertionResult(outcome.status == status && contains(outcome.out, line))
+           << outcome;
+  }
+
+  const DatConf empty_;
+  std::optional<support::NetworkNamespace> other_;
+};
+
+TEST_F(DatinfoLink, ShowsItsSpeedAndMtu) {
+  add_link("near", "192.0.2.1/24");
+  network_->run({"ip", "link", "set", "near", "mtu", "1400"});
+  EXPECT_TRUE(contains(squeezed("tcp-near"), "link speed 10000 Mbit/s\nlink MTU 1400 bytes\n"));
+  EXPECT_EQ(from_json("tcp-near", R"(*d["adapters"][0]["link"].values())"), "near 10000 1400\n");
+  EXPECT_FALSE(contains(squeezed("shm"), "link MTU"));
+}
+
+TEST_F(DatinfoLink, ALostLinkIsAFault) {
+  add_link("near", "192.0.2.1/24");
+  add_link("docker0", "172.17.0.1/16");
+  other_->run({"ip", "link", "set", "docker0", "down"});
+  await_state("docker0", "down");
+  EXPECT_TRUE(check_says(0, "note   tcp-docker0: "));
+
+  other_->run({"ip", "link", "set", "near", "down"});
+  await_state("near", "down");
+  EXPECT_TRUE(check_says(1, "FAULT  tcp-near: interface near has lost its link"));
+  const DatConf by_address(entry("site", "u2.0", "libdapl-tcp.so.2", "192.0.2.1 0"));
+  EXPECT_TRUE(check_says(1, ":1): interface near has lost its link"));
+}
+
+TEST_F(DatinfoLink, OneThatWasTakenDownIsAFaultIfThereIsNoOther) {
+  add_link("near", "192.0.2.1/24");
+  network_->run({"ip", "link", "set", "near", "down"});
+  EXPECT_TRUE(check_says(1, "FAULT  tcp-near: interface near is down"));
+  add_link("second", "198.51.100.1/24");
+  EXPECT_TRUE(check_says(0, "note   tcp-near: interface near is down"));
+}
+
+TEST_F(DatinfoLink, AnUnusableAddressIsAFault) {
+  add_link("near", "169.254.7.1/16");
+  EXPECT_TRUE(check_says(1, "FAULT  tcp-near: 169.254.7.1 is link-local"));
+  add_link("second", "198.51.100.1/24");
+  EXPECT_TRUE(check_says(0, "note   tcp-near: 169.254.7.1 is link-local"));
+
+  // An IPv6 address cannot be used until the kernel has found it to be no duplicate.
+  network_->run(
+      {"ip", "ntable", "change", "name", "ndisc_cache", "dev", "near", "retrans", "600000"});
+  network_->run({"ip", "address", "add", "2001:db8::1/64", "dev", "near"});
+  EXPECT_TRUE(check_says(1, "FAULT  tcp-near: "));
+}
+
+TEST_F(Datinfo, SaysWhatProgramsAreOffered) {
+  const DatConf conf(entry("site", "u2.0", "libdapl-tcp.so.2", "127.0.0.7 0"));
+  EXPECT_TRUE(contains(squeezed(""), "\nListed to programs: site\n"));
+  const std::string forced = run_shell("DAT_ADAPTER=shm " + datinfo).out;
+  EXPECT_TRUE(contains(forced, "DAT_ADAPTER makes every program open shm"));
+  EXPECT_TRUE(contains(forced, "127.0.0.7")) << "each adapter is still opened as itself";
+  const Outcome bad = run_shell("DAT_ADAPTER=none " + datinfo + "--check");
+  EXPECT_EQ(bad.status, 1);
+  EXPECT_TRUE(contains(bad.out, "FAULT  DAT_ADAPTER: cannot open \"none\""));
 }
 
 TEST_F(Datinfo, ALackOfDescriptorsIsNotAMissingLibrary) {
@@ -366,6 +442,8 @@ TEST(Guest, CheckFindsLowLockedMemoryAndAPortThatIsDown) {
   const Outcome healthy = run_shell(datinfo + "--check siw0");
   EXPECT_EQ(healthy.status, 0) << healthy.out;
   EXPECT_TRUE(contains(healthy.out, "siw0: data sent to 198.51.100.1 came back intact"));
+
+  EXPECT_TRUE(contains(run_shell(datinfo + "siw0").out, " Mbit/s\n"));
 
   const Outcome low =
       run_shell("ulimit -l 1024; setpriv --bounding-set -ipc_lock " + datinfo + "-c rxe0");
