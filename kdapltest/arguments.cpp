@@ -90,11 +90,11 @@ class Scanner {
   void include(const std::string& path) {
     if (++scripts_ > max_scripts) {
       throw BadInput(
-          fmt::format("more than {} scripts; does {} name itself?", max_scripts, excerpt(path)));
+          fmt::format("more than {} scripts; does {:?} name itself?", max_scripts, path));
     }
     const std::vector<std::string> script = split_script(read_script_(path));
     // With no words the command would quietly become a server.
-    if (script.empty()) throw BadInput(fmt::format("the script {} is empty", excerpt(path)));
+    if (script.empty()) throw BadInput(fmt::format("the script {:?} is empty", path));
     words_.insert(words_.begin(), script.begin(), script.end());
   }
 
