@@ -54,7 +54,7 @@ size_t Matrix::count(Verdict wanted) const {
 
 std::vector<std::string> Matrix::text() const {
   std::vector<std::string> lines{
-      "MB/s of RDMA writes, from the host of each row to the host of each column"};
+      "MB/s of RDMA writes, from the host of each row to that of each column"};
   add_table(lines);
   lines.emplace_back();
   add_findings(lines);

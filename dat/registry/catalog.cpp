@@ -196,7 +196,9 @@ std::vector<Entry> listed_entries(const ConfigFile& config, Api api, std::size_t
   };
   if (std::ranges::none_of(list.entries, works)) list.add_built_in(software_entry());
 
-  if (list.entries.size() > room) std::ranges::stable_partition(list.entries, may_be_present);
+  if (list.entries.size() > room) {
+    std::stable_partition(list.entries.begin(), list.entries.end(), may_be_present);
+  }
   return std::move(list.entries);
 }
 

@@ -15,6 +15,7 @@
 #include <map>
 #include <memory>
 #include <string_view>
+#include <tuple>
 
 #include "dat/registry/exhaustion.hpp"
 
@@ -80,7 +81,10 @@ struct InterfaceRank {
   unsigned default_route_metric = no_route;
   bool is_virtual = false;
 
-  auto operator<=>(const InterfaceRank&) const = default;
+  bool operator<(const InterfaceRank& other) const {
+    return std::tie(host_only, address, default_route_metric, is_virtual) <
+           std::tie(other.host_only, other.address, other.default_route_metric, other.is_virtual);
+  }
 };
 
 InterfaceRank rank_of(const Interface& interface, const DefaultRoutes& routes) {
