@@ -47,7 +47,10 @@ Contents read_contents(const char* path) {
   while (contents.bytes.size() <= max_config_bytes) {
     const ssize_t count = read(descriptor, block.data(), block.size());
     if (count == 0) return contents;
-    if (count < 0 && errno != EINTR) return {path, {}, errno};
+    if (count < 0 && errno != EINTR) {
+      throw_if_exhausted("cannot read dat.conf");
+      return {path, {}, errno};
+    }
     if (count > 0) contents.bytes.append(block.data(), count);
   }
   return {path, {}, EFBIG};
@@ -77,7 +80,8 @@ ConfigFile interpret(const Contents& contents, bool must_exist) {
 const char* default_path() {
   constexpr const char* usual = "/etc/dat.conf";
   constexpr const char* red_hat = "/etc/rdma/dat.conf";
-  return access(usual, F_OK) != 0 && access(red_hat, F_OK) == 0 ? red_hat : usual;
+  const bool missing = access(usual, F_OK) != 0 && errno == ENOENT;
+  return missing && access(red_hat, F_OK) == 0 ? red_hat : usual;
 }
 
 bool is_pipe(const char* path) {
