@@ -70,16 +70,25 @@ bool is_link_local(const Address& address) {
 /// Empty if the port has no address that rdma_cm can use.
 std::optional<Location> find_with_rdma_cm(const ibv_device& device, const Instance& instance) {
   const std::shared_ptr<rdma_event_channel> channel = open_channel();
+  std::optional<Error> first_failure;
   for (const Address& address : Address::all_of_this_host()) {
     // Consumers pass on 16 bytes of an address and no scope, so scm serves them better than a
     // link-local address does. iWARP has no such choice.
     if (is_link_local(address) && device.transport_type != IBV_TRANSPORT_IWARP) continue;
-    auto id = bind_to(*channel, address);
+    Owned<rdma_cm_id> id;
+    try {
+      id = bind_to(*channel, address);
+    } catch (const Error& error) {
+      // The address may be another device's, and so may the fault.
+      if (DAT_GET_TYPE(error.code()) == DAT_INSUFFICIENT_RESOURCES) throw;
+      if (!first_failure) first_failure = error;
+    }
     if (!id || instance.name != ibv_get_device_name(id->verbs->device)) continue;
     if (instance.port == 0 || instance.port == id->port_num) {
       return with_rdma_cm(channel, std::move(id), address);
     }
   }
+  if (first_failure) throw Error(*first_failure);
   return std::nullopt;
 }
 
