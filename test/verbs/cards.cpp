@@ -35,7 +35,7 @@ void CardModel::registered(const ibv_mr& region, std::uint64_t iova, unsigned ac
   access_by_key_[region.lkey] = access;
   const auto address = reinterpret_cast<std::uintptr_t>(region.addr);
   if (card_.ignores_iova_alignment && (address - iova) % huge_page != 0) {
-    damage_ = "peers would reach the start of the huge page instead of the region";
+    damage_ += "peers would reach the start of the huge page instead of the region\n";
   }
 }
 
@@ -44,7 +44,7 @@ void CardModel::deregistering(const ibv_mr& region) {
   access_by_key_.erase(region.lkey);
 }
 
-int CardModel::posting(const ibv_qp& pair, ibv_send_wr& request) {
+int CardModel::posting(const ibv_qp& pair, const ibv_send_wr& request) {
   const std::lock_guard lock(mutex_);
   if (request.opcode == IBV_WR_BIND_MW && request.bind_mw.bind_info.length > card_.largest_window) {
     return EOPNOTSUPP;
@@ -52,11 +52,17 @@ int CardModel::posting(const ibv_qp& pair, ibv_send_wr& request) {
   if (card_.is_iwarp() && request.opcode == IBV_WR_RDMA_READ) {
     for (const ibv_sge& sink : std::span(request.sg_list, request.num_sge)) {
       if ((access_by_key_[sink.lkey] & IBV_ACCESS_REMOTE_WRITE) != 0) continue;
-      damage_ = "a read into memory without remote write would break the connection";
+      damage_ += "a read into memory without remote write would break the connection\n";
     }
   }
-  if (card_.fences_only_sends && request.opcode != IBV_WR_SEND) {
-    request.send_flags &= ~IBV_SEND_FENCE;
+  // A software device finishes a read too soon for a test to lose this race.
+  if ((request.send_flags & IBV_SEND_FENCE) != 0) {
+    if ((request.send_flags & IBV_SEND_INLINE) != 0) {
+      damage_ += "inline data would be copied before the fence has been passed\n";
+    }
+    if (card_.fences_only_sends && request.opcode != IBV_WR_SEND) {
+      damage_ += "a fenced read or write would start at once\n";
+    }
   }
   ++pairs_[pair.qp_num].outstanding;
   return 0;
@@ -72,7 +78,7 @@ void CardModel::posting(const ibv_qp& pair, const ibv_recv_wr& receive) {
 int CardModel::polled(const ibv_cq& queue, std::span<ibv_wc> completions) {
   const std::lock_guard lock(mutex_);
   if (queues_with_stale_completions_.contains(&queue)) {
-    damage_ = "ibv_poll_cq would follow a pointer to a destroyed queue pair";
+    damage_ += "ibv_poll_cq would follow a pointer to a destroyed queue pair\n";
   }
   int count = 0;
   for (const ibv_wc& completion : completions) {
@@ -84,7 +90,7 @@ int CardModel::polled(const ibv_cq& queue, std::span<ibv_wc> completions) {
     if (card_.scatters_to_cqe && receive && completion.status == IBV_WC_SUCCESS &&
         completion.byte_len <= largest_message_in_cqe &&
         !access_by_key_.contains(receive.mapped())) {
-      damage_ = "ibv_poll_cq would copy a message into memory whose LMR has been freed";
+      damage_ += "ibv_poll_cq would copy a message into memory whose LMR has been freed\n";
     }
     completions[count++] = completion;
   }
@@ -119,7 +125,7 @@ void CardModel::destroying(const ibv_cq& queue) {
 
 void CardModel::stopping(QueuePair& pair) {
   if (std::exchange(pair.has_open_stream, false)) {
-    damage_ = "the TCP connection would be reset, and its last sends could be lost";
+    damage_ += "the TCP connection would be reset, and its last sends could be lost\n";
   }
 }
 

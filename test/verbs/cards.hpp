@@ -132,7 +132,7 @@ class CardModel {
   void deregistering(const ibv_mr& region);
 
   /// Returns 0, or the errno with which the card refuses it.
-  int posting(const ibv_qp& pair, ibv_send_wr& request);
+  int posting(const ibv_qp& pair, const ibv_send_wr& request);
   void posting(const ibv_qp& pair, const ibv_recv_wr& receive);
   /// Returns how many of the completions the card gives, which it has moved to the front.
   int polled(const ibv_cq& queue, std::span<ibv_wc> completions);

@@ -77,28 +77,22 @@ TEST_P(Cards, ReadFromEitherSideOfAOneWayConnection) {
 }
 
 TEST_P(Cards, FinishAReadBeforeAFencedRequestStarts) {
-  constexpr std::size_t size = 256 << 10;
   ConnectedPair pair(card.adapter);
-  const Buffer source = pair.server_side.buffer(size);
-  const Buffer through = pair.client_side.buffer(size);
-  const Buffer copy = pair.server_side.buffer(8);
+  const Endpoint& reader = pair.server;
+  const Buffer source = pair.client_side.buffer(8);
+  const Buffer written = pair.client_side.buffer(8);
+  const Buffer received = pair.client_side.buffer(8);
   // Small enough to go inline, which would copy it at the post.
-  const Buffer tail = through.slice(size - 8, 8);
-  for (const int operation : {DAT_DTO_RDMA_WRITE, DAT_DTO_SEND}) {
-    source.slice(size - 8, 8).fill(operation);
-    pair.server.recv(operation == DAT_DTO_SEND ? copy : source.slice(0, 8));
-    pair.client.read(through, source.remote());
-    if (operation == DAT_DTO_RDMA_WRITE) {
-      pair.client.write(tail, copy.remote(), 0, DAT_COMPLETION_BARRIER_FENCE_FLAG);
-      pair.client.send(tail, 0, DAT_COMPLETION_SUPPRESS_FLAG);
-    } else {
-      pair.client.send(tail, 0, DAT_COMPLETION_BARRIER_FENCE_FLAG);
-    }
-    next_success(pair.client.request_evd);
-    next_success(pair.client.request_evd);
-    next_success(pair.server.recv_evd);
-    EXPECT_TRUE(copy.holds(operation)) << "operation " << operation;
-  }
+  const Buffer through = pair.server_side.buffer(8);
+  source.fill(4);
+  pair.client.recv(received);
+  reader.read(through, source.remote());
+  reader.write(through, written.remote(), 0, DAT_COMPLETION_BARRIER_FENCE_FLAG);
+  reader.send(through, 0, DAT_COMPLETION_BARRIER_FENCE_FLAG);
+  for (int count = 0; count < 3; ++count) next_success(reader.request_evd);
+  next_success(pair.client.recv_evd);
+  EXPECT_TRUE(written.holds(4));
+  EXPECT_TRUE(received.holds(4));
 }
 
 TEST_P(Cards, EndAQueuePairThatHasWorkOutstanding) {

@@ -82,13 +82,12 @@ const Driver& driver_of(const ibv_context* context, const Driver* found = nullpt
 int post_send(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
   write_to_socket();
   if (fails("ibv_post_send")) return ENOMEM;
-  ibv_send_wr changed = *request;
   std::optional<dat::CancelState> no_cancellation_point;
   if (CardModel* model = card()) {
-    if (const int refusal = model->posting(*pair, changed)) return refusal;
+    if (const int refusal = model->posting(*pair, *request)) return refusal;
     if (!model->card().posts_by_system_call) no_cancellation_point.emplace();
   }
-  return driver_of(pair->context).operations.post_send(pair, &changed, refused);
+  return driver_of(pair->context).operations.post_send(pair, request, refused);
 }
 
 int post_recv(ibv_qp* pair, ibv_recv_wr* receive, ibv_recv_wr** refused) {
