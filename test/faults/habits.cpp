@@ -65,6 +65,9 @@ TEST_P(Habit, StandardStreamsAreClosedAndOpenedAgain) {
 
 TEST_P(Habit, LimitsOnAddressSpaceStackAndFileSize) {
   if (thread_sanitizer || address_sanitizer) GTEST_SKIP() << "a sanitizer reserves terabytes";
+  if (!Adapter(name()).advertises("DAPPLE_SENDS_WAIT_FOR_RECEIVES")) {
+    GTEST_SKIP() << "the program sends before its peer has posted a receive";
+  }
   for (const char* limits : {"-v 131072", "-s 1048576 -v 1048576", "-f 1024"}) {
     // The limits must hold while the libraries load. Bash counts a file's size in KiB.
     const Outcome outcome =
