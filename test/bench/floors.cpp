@@ -1,7 +1,9 @@
 // What the machine can do with no library in the way.
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -66,7 +68,7 @@ class Rendezvous {
     check_system(bind(listener_.descriptor(), address(), length), "bind");
     check_system(listen(listener_.descriptor(), SOMAXCONN), "listen");
     check_system(getsockname(listener_.descriptor(), address(), &length), "getsockname");
-    address_.sin_port = static_cast<in_port_t>(team.from(1, address_.sin_port));
+    address_.sin_port = team.from(1, address_.sin_port);
   }
 
   int join() {
@@ -145,6 +147,28 @@ void cache_line_latency(Team& team, const Options& options) {
       if (team.leads()) mine.store(number, std::memory_order_release);
       while (theirs.load(std::memory_order_acquire) != number) dapl::relax();
       if (!team.leads()) mine.store(number, std::memory_order_release);
+    }
+  });
+  team.report({{"seconds", round_trip / 2}});
+}
+
+void cross_process_write_latency(Team& team, const Options& options) {
+  prctl(PR_SET_PTRACER, getppid());  // Yama lets only ancestors copy, unless it is told otherwise.
+  const HeapBuffer word(word_size);
+  const std::atomic_ref mine(*reinterpret_cast<std::uint64_t*>(word.bytes().data()));
+  const pid_t peer = team.swap(getpid());
+  std::uint64_t number = 0;
+  const iovec from{&number, word_size};
+  const iovec to{team.swap(word.bytes().data()), word_size};
+  const auto write = [&] {
+    check_system(process_vm_writev(peer, &from, 1, &to, 1, 0), "process_vm_writev");
+  };
+  const double round_trip = team.time_for(options.seconds, [&](std::size_t count) {
+    for (; count > 0; --count) {
+      ++number;
+      if (team.leads()) write();
+      while (mine.load(std::memory_order_acquire) != number) dapl::relax();
+      if (!team.leads()) write();
     }
   });
   team.report({{"seconds", round_trip / 2}});

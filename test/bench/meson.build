@@ -13,10 +13,12 @@ bench = executable(
   'latency.cpp',
   'main.cpp',
   'scale.cpp',
+  'server.cpp',
   'stream.cpp',
   include_directories: source_root,
   link_with: bench_common,
-  dependencies: [dat2_dep, dl],
+  dependencies: [dat2_dep, dl, threads],
+  override_options: unity_build,
 )
 
 upcall_bench = executable(
@@ -29,13 +31,23 @@ upcall_bench = executable(
   dependencies: [kdat_dep, dl],
 )
 
-alias_target('benchmarks', bench, upcall_bench, have_verbs ? verbs_as_card : [])
+cost_programs = []
+foreach name, front : {'2.0': [dat2_dep, '<dat2/udat.h>'], '1.2': [dat1_dep, '<dat/udat.h>']}
+  cost_programs += executable(
+    'dapple-cost-' + name,
+    'cost.c',
+    c_args: '-DDAT_HEADER=' + front[1],
+    dependencies: front[0],
+  )
+endforeach
+
+alias_target('benchmarks', bench, upcall_bench, cost_programs, have_verbs ? verbs_as_card : [])
 
 # The benchmarks check their data, so a brief run of each is a test, and keeps them working.
 test(
   'benchmarks',
   find_program('try-all'),
-  args: [bench, upcall_bench],
+  args: [bench, upcall_bench, cost_programs],
   depends: plugins,
   suite: ['host', 'nosan'],
   is_parallel: false,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -58,6 +60,34 @@ inline void check_stamp(Bytes message, std::uint64_t number) {
 inline Bytes interior(Bytes message) {
   if (message.size() <= 2 * word_size) return {};
   return message.subspan(word_size, message.size() - 2 * word_size);
+}
+
+/// How much of each message the two programs handle while the clock runs.
+enum class Touch { stamps, every_byte };
+
+/// The C library's routines write and read at the speed of memory, so they hide little.
+template <Touch touch>
+void write_message(Bytes message, std::uint64_t number) {
+  if (touch == Touch::every_byte) {
+    std::memset(message.data(), static_cast<unsigned char>(number), message.size());
+  }
+  stamp(message, number);
+}
+
+template <Touch touch>
+void read_message(Bytes message, std::uint64_t number) {
+  check_stamp(message, number);
+  const Bytes rest = interior(message);
+  if (touch == Touch::stamps || rest.empty()) return;
+  require(rest[0] == static_cast<std::byte>(number) &&
+              std::memcmp(rest.data(), rest.data() + 1, rest.size() - 1) == 0,
+          "data arrived damaged");
+}
+
+/// Messages in flight when each has a buffer of its own: 4 MiB of them, but at least two.
+/// It is a power of two.
+inline std::size_t touched_window(std::size_t size) {
+  return std::bit_floor(std::clamp<std::size_t>((4 << 20) / size, 2, window));
 }
 
 /// A pattern differs in every word, and from seed to seed.

@@ -4,8 +4,9 @@
 
 namespace dapple::bench {
 
-/// The two buffers of a ping-pong. Every message is stamped and checked; the bytes between the
-/// stamps are compared once the timing is over.
+/// The two buffers of a ping-pong. Every message is stamped and checked. Unless each byte is
+/// touched each time, the bytes between the stamps are compared once the timing is over.
+template <Touch touch = Touch::stamps>
 class Rally {
  public:
   Rally(Pair& pair, std::size_t size)
@@ -14,17 +15,19 @@ class Rally {
   }
   Rally(const Rally&) = delete;
   Rally& operator=(const Rally&) = delete;
-  ~Rally() { check_pattern(interior(in.bytes), 1 - rank_); }
+  ~Rally() {
+    if (touch == Touch::stamps) check_pattern(interior(in.bytes), 1 - rank_);
+  }
 
-  const Region& next_to_send() {
-    stamp(out.bytes, ++sent_);
-    return out;
+  const DAT_LMR_TRIPLET& next_to_send() {
+    write_message<touch>(out.bytes, ++sent_);
+    return out.whole;
   }
   [[nodiscard]] std::uint64_t expected() const { return received_ + 1; }
-  void check_received() { check_stamp(in.bytes, ++received_); }
+  void check_received() { read_message<touch>(in.bytes, ++received_); }
 
-  const Region out;
-  const Region in;
+  const Buffer& out;
+  const Buffer& in;
 
  private:
   int rank_;
@@ -33,24 +36,27 @@ class Rally {
 };
 
 /// Makes `count` round trips of sends on a connected endpoint, and leaves nothing posted.
-inline void send_round_trips(Pair& pair, DAT_EP_HANDLE endpoint, Rally& rally, std::size_t count) {
+template <Touch touch>
+void send_round_trips(Pair& pair, const Endpoint& endpoint, Rally<touch>& rally,
+                      std::size_t count) {
   std::size_t unposted = count;
   std::size_t sends = 0;
   const auto replenish = [&] {
     if (unposted == 0) return;
     --unposted;
-    post_receive(endpoint, rally.in);
+    endpoint.post_recv(rally.in.whole);
   };
   const auto send = [&] {
-    post_send(endpoint, rally.next_to_send());
+    endpoint.post_send(rally.next_to_send());
     ++sends;
   };
   // Also waits for the last send to complete, since the next one is about to stamp its buffer.
   const auto receive = [&] {
     for (bool arrived = false; !arrived || sends > 0;) {
       const Completion completion = pair.adapter.next_completion();
-      if (completion.is_receive) {
-        require(completion.length == rally.in.bytes.size(), "a message has the wrong length");
+      if (completion.operation == DAT_DTO_RECEIVE) {
+        require(completion.transfered_length == rally.in.bytes.size(),
+                "a message has the wrong length");
         arrived = true;
       } else {
         --sends;
@@ -72,7 +78,7 @@ inline void send_round_trips(Pair& pair, DAT_EP_HANDLE endpoint, Rally& rally, s
 }
 
 /// Seconds for half a round trip on the pair's own endpoint.
-inline double time_sends(Pair& pair, Rally& rally, double seconds) {
+inline double time_sends(Pair& pair, Rally<>& rally, double seconds) {
   const auto work = [&](std::size_t count) { send_round_trips(pair, pair.endpoint, rally, count); };
   return pair.team.time_for(seconds, work) / 2;
 }

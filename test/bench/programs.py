@@ -10,8 +10,10 @@ from functools import cache
 from pathlib import Path
 
 Figures = dict[str, float]
-WINDOW = 64  # operations in flight, as in adapter.hpp
+WINDOW = 64  # operations in flight, as in team.hpp
 DEADLINE = 60
+CACHE_LINE = 64
+DEFAULT_ADAPTERS = {"DAT_OVERRIDE": os.devnull}
 
 
 class BenchError(Exception):
@@ -53,26 +55,31 @@ def private_network() -> list[str]:
 class Dapple:
     build: Path
 
+    @property
+    def folder(self) -> Path:
+        return self.build / "test" / "bench"
+
     def program(self, benchmark: str) -> Path:
         name = "dapple-bench-upcall" if benchmark.startswith("upcall") else "dapple-bench"
-        return self.build / "test" / "bench" / name
+        return self.folder / name
 
     def figures(
         self,
         benchmark: str,
         adapter: str = "tcp",
-        *,
+        *options: str,
         size: int = 8,
         count: int = 0,
         rounds: int = 1,
         seconds: float = 0.2,
+        env: dict[str, str] | None = None,
     ) -> Figures:
-        command = [str(self.program(benchmark)), benchmark, "-a", adapter]
+        command = [str(self.program(benchmark)), benchmark, "-a", adapter, *options]
         command += ["-s", str(size), "-r", str(rounds), "-t", str(seconds)]
         if count:
             # Thousands of connections leave ports in TIME_WAIT, which would slow the next run.
             command = [*private_network(), *command, "-n", str(count)]
-        text = output_of(command, {"DAT_OVERRIDE": os.devnull}, 150 + 2 * seconds)
+        text = output_of(command, DEFAULT_ADAPTERS | (env or {}), 150 + 2 * seconds)
         result: Figures = json.loads(text)
         return result
 
@@ -123,7 +130,7 @@ class Peer:
 
     def seconds_each(self, adapter: str, test: str, size: int, seconds: float) -> float:
         """Runs for about `seconds`, judged by the last run of the test or else by a pilot."""
-        if (adapter, test) not in self.pace or not size / 4 <= self.pace[adapter, test][0] <= size:
+        if (adapter, test) not in self.pace or not size / 8 <= self.pace[adapter, test][0] <= size:
             pilot = self.run(adapter, test, size, max(20, 4_000_000 // (size + 2000)))
             self.pace[adapter, test] = size, pilot
         last_size, last = self.pace[adapter, test]
@@ -136,6 +143,25 @@ class Peer:
 @dataclass
 class Ucx(Peer):
     windows: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def prefix(self) -> Path:
+        return Path(self.program).parents[1]
+
+    @staticmethod
+    def settings(adapter: str) -> dict[str, str]:
+        env = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"} if adapter == "tcp" else {"UCX_TLS": "sm"}
+        return env | {"UCX_LOG_LEVEL": "error"}
+
+    def compile_touching(self, dapple: Dapple) -> Path:
+        """Builds ucx.cpp, which runs the benchmarks that ucx_perftest cannot."""
+        source = Path(__file__).resolve().with_name("ucx.cpp")
+        program, libraries = dapple.folder / "ucx-bench", self.prefix / "lib"
+        command = ["c++", "-std=c++20", "-O2", source, "-o", program, f"-I{source.parents[2]}"]
+        command += ["-isystem", self.prefix / "include", dapple.folder / "libbench-common.a"]
+        command += [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lucp", "-lucs"]
+        output_of([str(word) for word in command], seconds=300)
+        return program
 
     def run(self, adapter: str, test: str, size: int, iterations: int) -> float:
         # Over TCP, put and get can be 20 times slower with a full window, so they get their best.
@@ -153,8 +179,9 @@ class Ucx(Peer):
         client = [*server, "-t", test, "-s", str(size), "-f", "-v"]
         client += ["-n", str(iterations), "-w", str(iterations // 8 + 2)]
         client += [] if latency else ["-O", str(window)]
-        env = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"} if adapter == "tcp" else {"UCX_TLS": "sm"}
-        text = client_output(server, client, port, env | {"UCX_LOG_LEVEL": "error"})
+        # Otherwise the receiver is handed a pointer into UCX's buffer, and no byte is delivered.
+        client += ["-y"] if test == "ucp_am_lat" and size > CACHE_LINE else []
+        text = client_output(server, client, port, self.settings(adapter))
         # The columns end: average and overall MiB/s, average and overall messages a second.
         *_, mebibytes, _, messages = (float(cell) for cell in text.splitlines()[-1].split(","))
         return 1 / messages if messages > 100 * mebibytes else size / (mebibytes * 2**20)

@@ -1,4 +1,4 @@
-"""Tables of results, for the terminal and for doc/performance.md."""
+"""Tables of results, for the terminal and for the manual."""
 
 import re
 from dataclasses import dataclass, field
@@ -9,6 +9,10 @@ from programs import BenchError
 
 def digits(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.2f}x"
 
 
 def duration(seconds: float) -> str:
@@ -37,20 +41,30 @@ def amount(size: float) -> str:
 class Table:
     columns: tuple[str, ...]
     rows: list[tuple[str, ...]] = field(default_factory=list)
+    # The manual gives each figure once, and says nothing of targets.
+    terminal_only: tuple[str, ...] = ("Target",)
     met: int = 0
     missed: int = 0
 
     def add(self, *cells: str) -> None:
         self.rows.append(cells)
 
-    def count(self, met: bool) -> bool:
-        self.met += met
-        self.missed += not met
-        return met
-
     def target(self, text: str, met: bool) -> str:
         """Counts a target, and gives its cell."""
-        return f"{text}: {'met' if self.count(met) else '**missed**'}"
+        self.met += met
+        self.missed += not met
+        return f"{text}: {'met' if met else 'MISSED'}"
+
+    def at_least(self, target: float, value: float) -> str:
+        return self.target(f"at least {target:g}x", value >= target)
+
+    def at_most(self, target: float, value: float) -> str:
+        return self.target(f"at most {target:g}x", value <= target)
+
+    def for_the_manual(self) -> "Table":
+        kept = [index for index, name in enumerate(self.columns) if name not in self.terminal_only]
+        head, *rows = (tuple(row[index] for index in kept) for row in (self.columns, *self.rows))
+        return Table(head, rows)
 
     def markdown(self) -> str:
         rows = [self.columns, *self.rows]

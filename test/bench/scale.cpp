@@ -1,5 +1,4 @@
 #include <dirent.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -12,8 +11,6 @@
 
 namespace dapple::bench {
 namespace {
-
-constexpr rlim_t descriptor_limit = 20'000;
 
 /// The number after `key` in a file of /proc.
 std::int64_t proc_value(const char* path, std::string_view key) {
@@ -74,42 +71,32 @@ struct Growth {
 
 /// Freed handles rest in a quarantine before they are used again. It is bounded, and no leak.
 void fill_quarantine(const Adapter& adapter) {
-  for (std::size_t made = 0; made < 2 * dat::handle_quarantine; ++made) {
-    DAT_PZ_HANDLE zone = nullptr;
-    check(dat_pz_create(adapter.ia, &zone), "dat_pz_create");
-    check(dat_pz_free(zone), "dat_pz_free");
-  }
+  for (std::size_t made = 0; made < 2 * dat::handle_quarantine; ++made) Pz(adapter.ia).reset();
 }
 
 /// Connects a new endpoint, calls `use` with it, and frees it once both ends have seen it end.
 void connection_cycle(Pair& pair, auto use) {
-  DAT_EP_HANDLE endpoint = pair.adapter.create_endpoint();
+  const Endpoint endpoint = pair.adapter.create_endpoint();
   pair.join(endpoint);
   use(endpoint);
   // The acceptor is the last to know that the connection is up, so it is the one to end it.
-  if (!pair.team.leads()) {
-    check(dat_ep_disconnect(endpoint, DAT_CLOSE_GRACEFUL_FLAG), "dat_ep_disconnect");
-  }
+  if (!pair.team.leads()) endpoint.disconnect();
   pair.adapter.await(DAT_CONNECTION_EVENT_DISCONNECTED);
-  check(dat_ep_free(endpoint), "dat_ep_free");
 }
 
 }  // namespace
 
 void many_endpoints(Team& team, const Options& options) {
-  rlimit limit{};
-  check_system(getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
-  limit.rlim_cur = std::min(descriptor_limit, limit.rlim_max);
-  check_system(setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
-
+  raise_descriptor_limit();
   const std::size_t count = std::max<std::size_t>(options.count, 1);
   Pair pair(team, options);
   Rally rally(pair, options.size);
   const double alone = time_sends(pair, rally, options.seconds);
+  std::deque<Endpoint> idle;
   const Footprint before;
   const double set_up = team.time(count, [&](std::size_t) {
     for (std::size_t made = 0; made < count; ++made) {
-      DAT_EP_HANDLE endpoint = pair.adapter.create_endpoint();
+      const Endpoint& endpoint = idle.emplace_back(pair.adapter.create_endpoint());
       pair.join(endpoint);
       send_round_trips(pair, endpoint, rally, options.rounds);
     }
@@ -128,7 +115,7 @@ void many_endpoints(Team& team, const Options& options) {
 void connect_rate(Team& team, const Options& options) {
   Pair pair(team, options);
   const auto work = [&](std::size_t count) {
-    for (; count > 0; --count) connection_cycle(pair, [](DAT_EP_HANDLE) {});
+    for (; count > 0; --count) connection_cycle(pair, [](const Endpoint&) {});
   };
   team.time(20, work);
   team.report({{"seconds", team.time(std::max<std::size_t>(options.count, 1), work)}});
@@ -137,11 +124,11 @@ void connect_rate(Team& team, const Options& options) {
 void huge_message(Team& team, const Options& options) {
   const auto peak_bytes = [] { return 1024 * proc_value("/proc/self/status", "VmHWM:"); };
   Pair pair(team, options);
-  const Region buffer = pair.allocate(options.size);
+  const Buffer& buffer = pair.allocate(options.size);
   if (team.leads()) fill_pattern(buffer.bytes, 1);
   const std::int64_t before = peak_bytes();
   const double seconds = team.time(1, [&](std::size_t) {
-    team.leads() ? post_send(pair.endpoint, buffer) : post_receive(pair.endpoint, buffer);
+    team.leads() ? pair.endpoint.post_send(buffer.whole) : pair.endpoint.post_recv(buffer.whole);
     pair.adapter.next_completion();
     team.barrier();
   });
@@ -152,7 +139,7 @@ void huge_message(Team& team, const Options& options) {
 
 void open_cycles(Team& team, const Options& options) {
   const auto work = [&](std::size_t count) {
-    for (; count > 0; --count) Adapter(options.adapter).create_endpoint();
+    for (; count > 0; --count) Adapter(options.adapter).create_endpoint().reset();
   };
   const std::size_t cycles = std::max<std::size_t>(options.count, 1);
   work(100);
@@ -169,27 +156,27 @@ void churn(Team& team, const Options& options) {
   Rally rally(pair, options.size);
   std::size_t cycles = 0;
 
-  const auto traffic = [&](DAT_EP_HANDLE endpoint) {
-    const Region region(pair.adapter, memory.bytes().first(largest >> (++cycles % 18)));
-    const DAT_RMR_TRIPLET remote = region.swap(team);
+  const auto traffic = [&](const Endpoint& endpoint) {
+    const Bytes bytes = memory.bytes().first(largest >> (++cycles % 18));
+    const Lmr region(pair.adapter.pz, bytes, DAT_MEM_PRIV_ALL_FLAG);
+    const DAT_RMR_TRIPLET remote = pair.swap(region, bytes);
     if (team.leads()) {
-      fill_pattern(region.bytes, cycles);
-      post_write(endpoint, region, remote);
+      fill_pattern(bytes, cycles);
+      endpoint.post_rdma_write(region.segment(bytes), remote);
       pair.adapter.next_completion();
-      std::ranges::fill(region.bytes, std::byte{0});
-      post_read(endpoint, region, remote);
+      std::ranges::fill(bytes, std::byte{0});
+      endpoint.post_rdma_read(region.segment(bytes), remote);
       pair.adapter.next_completion();
     }
     send_round_trips(pair, endpoint, rally, 50);
     send_round_trips(pair, pair.endpoint, rally, 50);
-    check_pattern(region.bytes, cycles);
-    check(dat_lmr_free(region.lmr), "dat_lmr_free");
+    check_pattern(bytes, cycles);
   };
   const auto run_for = [&](double seconds) {
     const Stopwatch stopwatch;
     do {
       connection_cycle(pair, traffic);
-    } while (team.from(0, stopwatch.seconds() < seconds ? 1 : 0) != 0);
+    } while (team.from(0, stopwatch.seconds() < seconds));
   };
 
   fill_quarantine(pair.adapter);

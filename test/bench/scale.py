@@ -4,10 +4,9 @@ from collections.abc import Callable
 from statistics import median
 
 from programs import Figures
-from report import Table, amount, digits, duration, rate
-from speed import MIB, Setup
+from report import Table, amount, digits, duration, rate, times
+from speed import ADAPTERS, MIB, Setup
 
-ADAPTERS = ("tcp", "shm")
 KIB = 2**10
 # Above what the allocator's own caches swing by, and below one leaked block in each cycle.
 FLAT_BYTES = 256 * KIB
@@ -45,22 +44,18 @@ class Rows:
         self.add("growth in threads", "threads", digits, 0)
 
 
-def times(ratio: float) -> str:
-    return f"{ratio:.2f}x"
-
-
 def counted(
     setup: Setup, benchmark: str, adapter: str, count: int, repeats: int
 ) -> tuple[list[Figures], list[Figures]]:
     def runs(each: int) -> list[Figures]:
-        figures, seconds = setup.dapple.figures, setup.seconds / 2
+        figures, seconds = setup.dapple.figures, setup.seconds
         return [figures(benchmark, adapter, count=each, seconds=seconds) for _ in range(repeats)]
 
     return runs(count // 10), runs(count)
 
 
 def endpoints(setup: Setup, table: Table, adapter: str) -> None:
-    runs = counted(setup, "endpoints", adapter, 10_000, 3)
+    runs = counted(setup, "endpoints", adapter, 10_000, setup.few_repeats)
     rows = Rows(table, f"{adapter}: 10,000 endpoints", *runs)
     rows.add("to connect one and carry data", "set_up", duration)
     rows.add("private memory of an idle one", "private_bytes", amount, 16 * KIB)
@@ -83,7 +78,7 @@ def connection_rate(setup: Setup, table: Table) -> None:
         names = ("connect", "socket-connect")
         return {name: setup.dapple.figures(name, count=count)["seconds"] for name in names}
 
-    tenth, full = ([pair(count) for _ in range(setup.repeats)] for count in (500, 5000))
+    tenth, full = ([pair(count) for _ in range(setup.few_repeats)] for count in (500, 5000))
     rows = Rows(table, "tcp: 5,000 connections in turn", tenth, full)
     rows.add("connect, accept and disconnect", "connect", rate)
     rows.add("the same on bare sockets", "socket-connect", rate)
@@ -91,7 +86,7 @@ def connection_rate(setup: Setup, table: Table) -> None:
 
 
 def regions(setup: Setup, table: Table, adapter: str) -> None:
-    runs = counted(setup, "regions", adapter, 100_000, 3)
+    runs = counted(setup, "regions", adapter, 100_000, setup.few_repeats)
     rows = Rows(table, f"{adapter}: 100,000 regions", *runs)
     rows.add("to register one", "registration", duration)
     rows.add("an RDMA write, over one among 64 regions", ("many", "few"), times, 1.1)

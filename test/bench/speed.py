@@ -1,19 +1,18 @@
 """Dapple against UCX, libfabric and the machine's floors, in interleaved runs."""
 
+import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 import plot
-from programs import Dapple, Libfabric, Peer, Ucx
-from report import Table, amount, bandwidth, duration, rate
+from programs import BenchError, Dapple, Libfabric, Peer, Ucx, output_of
+from report import Table, amount, bandwidth, duration, rate, times
 
 MIB = 2**20
-CACHE_LINE = 64
-# Its receiver is handed a pointer into UCX's buffer, and never reads what is there.
-UNREAD = "ucp_am_lat"
+ADAPTERS = ("tcp", "shm")
 Run = Callable[[], float]  # gives seconds for one operation
 
 
@@ -21,9 +20,16 @@ Run = Callable[[], float]  # gives seconds for one operation
 class Setup:
     dapple: Dapple
     peers: list[Peer]
-    doc: Path
+    plots: Path | None
     repeats: int
     seconds: float
+    # By adapter, benchmark and size, for the README.
+    headlines: dict[tuple[str, str, int], list["Outcome"]] = field(default_factory=dict)
+
+    @property
+    def few_repeats(self) -> int:
+        """For what is run at many sizes, or takes long."""
+        return (self.repeats + 1) // 2
 
 
 @dataclass
@@ -45,21 +51,37 @@ class Outcome:
 def race(ours: Run, rivals: list[Rival], repeats: int) -> list[Outcome]:
     """Gives one outcome for each rival's name: that of its best test."""
     runs = [ours, *(rival.run for rival in rivals)]
-    times: list[list[float]] = [[] for _ in runs]
+    results: list[list[float]] = [[] for _ in runs]
     for repeat in range(repeats):
         # Forwards, then backwards, so that a drift in the machine favours nobody.
         for index in sorted(range(len(runs)), reverse=repeat % 2 == 1):
-            times[index].append(runs[index]())
+            results[index].append(runs[index]())
     best: dict[str, Outcome] = {}
-    for rival, theirs in zip(rivals, times[1:], strict=True):
-        speed_up = median(their / our for their, our in zip(theirs, times[0], strict=True))
+    for rival, theirs in zip(rivals, results[1:], strict=True):
+        speed_up = median(their / our for their, our in zip(theirs, results[0], strict=True))
         if rival.name not in best or speed_up < best[rival.name].speed_up:
-            best[rival.name] = Outcome(rival, median(times[0]), median(theirs), speed_up)
+            best[rival.name] = Outcome(rival, median(results[0]), median(theirs), speed_up)
     return list(best.values())
 
 
-def own_run(setup: Setup, benchmark: str, adapter: str, size: int, seconds: float) -> Run:
-    return lambda: setup.dapple.figures(benchmark, adapter, size=size, seconds=seconds)["seconds"]
+def versus(ours: Run, other: Run, repeats: int) -> Outcome:
+    return race(ours, [Rival("", "", other)], repeats)[0]
+
+
+def own_run(
+    setup: Setup,
+    benchmark: str,
+    adapter: str,
+    *options: str,
+    size: int = 8,
+    share: float = 1,
+    env: dict[str, str] | None = None,
+) -> Run:
+    """`share` is the run's length, as a part of the usual one."""
+    figures, seconds = setup.dapple.figures, share * setup.seconds
+    return lambda: figures(benchmark, adapter, *options, size=size, seconds=seconds, env=env)[
+        "seconds"
+    ]
 
 
 def peer_tests(peer: Peer, benchmark: str, adapter: str) -> list[str]:
@@ -84,19 +106,17 @@ FLOORS = {
 
 
 def contest(
-    setup: Setup, benchmark: str, adapter: str, size: int, seconds: float, repeats: int
+    setup: Setup, benchmark: str, adapter: str, size: int, share: float, repeats: int
 ) -> list[Outcome]:
-    def name_of(peer: Peer, test: str) -> str:
-        return UNREAD if test == UNREAD and adapter == "shm" and size > CACHE_LINE else peer.name
-
+    seconds = share * setup.seconds
     rivals = [
-        Rival(name_of(peer, test), test, partial(peer.seconds_each, adapter, test, size, seconds))
+        Rival(peer.name, test, partial(peer.seconds_each, adapter, test, size, seconds))
         for peer in setup.peers
         for test in peer_tests(peer, benchmark, adapter)
     ]
     name, floor = FLOORS[adapter, "latency" if benchmark == "latency" else "send"]
-    rivals.append(Rival(name, "", own_run(setup, floor, adapter, size, seconds / 2), True))
-    return race(own_run(setup, benchmark, adapter, size, seconds), rivals, repeats)
+    rivals.append(Rival(name, "", own_run(setup, floor, adapter, size=size, share=share / 2), True))
+    return race(own_run(setup, benchmark, adapter, size=size, share=share), rivals, repeats)
 
 
 def figure(benchmark: str, size: int, seconds: float) -> str:
@@ -110,25 +130,27 @@ TARGETS = {
     "tcp": {
         ("latency", 8): 1.05,
         ("send", 8): 10,
-        ("send", MIB): 0.95,
+        ("send", MIB): 1,
         ("write", MIB): 1,
         ("read", MIB): 1,
     },
     "shm": {
         ("latency", 8): 1.15,
         ("send", 8): 1.3,
-        ("send", MIB): 1.4,
-        ("write", MIB): 1.4,
-        ("read", MIB): 1.4,
+        ("send", MIB): 1.6,
+        ("write", MIB): 1.6,
+        ("read", MIB): 1.6,
     },
 }
-SWEEP_TARGET = 0.95
+SHM_SIZES = [2**power for power in range(3, 23)]
+SWEEP_SHARE = 0.25
 
 
 def compare(setup: Setup, adapter: str, measures: list[tuple[str, int]]) -> Table:
     table = Table(("Measure", "Dapple", "Against", "Its figure", "Speed-up", "Target"))
     for benchmark, size in measures:
-        outcomes = contest(setup, benchmark, adapter, size, setup.seconds, setup.repeats)
+        outcomes = contest(setup, benchmark, adapter, size, 1, setup.repeats)
+        setup.headlines[adapter, benchmark, size] = outcomes
         target = TARGETS[adapter].get((benchmark, size))
         lead = f"{amount(size)} {TITLES[benchmark]}", figure(benchmark, size, outcomes[0].ours)
         for outcome in outcomes:
@@ -137,12 +159,12 @@ def compare(setup: Setup, adapter: str, measures: list[tuple[str, int]]) -> Tabl
                 continue  # copying 8 bytes within one core is no floor for a message
             verdict = ""
             if target and not rival.is_floor:
-                verdict = table.target(f"{target}x", outcome.speed_up >= target)
+                verdict = table.at_least(target, outcome.speed_up)
             table.add(
                 *lead,
-                f"{rival.name} {rival.test}".strip().removeprefix(f"{UNREAD} "),
+                f"{rival.name} {rival.test}".strip(),
                 figure(benchmark, size, outcome.theirs),
-                f"{outcome.speed_up:.2f}x",
+                times(outcome.speed_up),
                 verdict,
             )
             lead = "", ""
@@ -153,12 +175,48 @@ def headline(setup: Setup, adapter: str) -> Table:
     return compare(setup, adapter, list(TARGETS[adapter]))
 
 
+def summary(setup: Setup) -> Table | None:
+    """The README's table, if its sections have been measured."""
+    measures = [("latency", 8), ("send", 8), ("send", MIB)]
+    keys = [(adapter, *measure) for adapter in ("shm", "tcp") for measure in measures]
+    if not all(key in setup.headlines for key in keys):
+        return None
+    table = Table(("", "Dapple", *(f"Over {peer.name}" for peer in setup.peers)))
+    for adapter, benchmark, size in keys:
+        outcomes = setup.headlines[adapter, benchmark, size]
+        speed_ups = {each.rival.name: times(each.speed_up) for each in outcomes}
+        table.add(
+            f"{adapter}, {amount(size)} {TITLES[benchmark]}",
+            figure(benchmark, size, outcomes[0].ours),
+            *(speed_ups.get(peer.name, "") for peer in setup.peers),
+        )
+    return table
+
+
+def crc(setup: Setup) -> Table:
+    with_crc, without = (
+        own_run(setup, "send", "tcp", size=MIB, env={"DAPL_TCP_CRC": value}) for value in "10"
+    )
+    outcome = versus(with_crc, without, setup.repeats)
+    table = Table(("Measure", "With CRC", "Without", "Of the bandwidth without", "Target"))
+    table.terminal_only += ("Without",)
+    table.add(
+        "1 MiB send",
+        bandwidth(MIB, outcome.ours),
+        bandwidth(MIB, outcome.theirs),
+        times(outcome.speed_up),
+        table.at_least(0.75, outcome.speed_up),
+    )
+    return table
+
+
 def draw(path: Path, adapter: str, benchmark: str, results: dict[int, list[Outcome]]) -> None:
     series: plot.Series = {}
     for size, outcomes in results.items():
-        times = {"Dapple": outcomes[0].ours} | {each.rival.name: each.theirs for each in outcomes}
-        times.pop(UNREAD, None)
-        for name, seconds in times.items():
+        each_time = {"Dapple": outcomes[0].ours} | {
+            each.rival.name: each.theirs for each in outcomes
+        }
+        for name, seconds in each_time.items():
             value = seconds * 1e6 if benchmark == "latency" else size / seconds / 1e9
             series.setdefault(name, {})[size] = value
     if benchmark == "latency":
@@ -167,74 +225,72 @@ def draw(path: Path, adapter: str, benchmark: str, results: dict[int, list[Outco
         path.write_text(plot.svg(f"{adapter}: send bandwidth (higher is better)", "GB/s", series))
 
 
+Sweep = dict[int, list[Outcome]]  # by size
+
+
+def sweep_table(latencies: Sweep, bandwidths: Sweep, target: float | None) -> Table:
+    def of_peers(outcomes: list[Outcome]) -> list[Outcome]:
+        return [each for each in outcomes if not each.rival.is_floor]
+
+    def heads(title: str, results: Sweep) -> list[str]:
+        return [title, *(f"{title} over {each.rival.name}" for each in of_peers(results[8]))]
+
+    table = Table(
+        ("Size", *heads("Latency", latencies), *heads("Bandwidth", bandwidths), "Target"),
+        terminal_only=("Latency", "Bandwidth", "Target"),
+    )
+    for size in latencies:
+        latency, stream = (
+            [each.speed_up for each in of_peers(results[size])]
+            for results in (latencies, bandwidths)
+        )
+        table.add(
+            amount(size),
+            duration(latencies[size][0].ours),
+            *map(times, latency),
+            bandwidth(size, bandwidths[size][0].ours),
+            *map(times, stream),
+            table.at_least(target, min(latency + stream)) if target and latency + stream else "",
+        )
+    return table
+
+
 def sweep(setup: Setup, adapter: str) -> Table:
     """Every power of two on shm, which has a target for each; every power of eight on tcp."""
-    sizes = [2**power for power in range(3, 23, 1 if adapter == "shm" else 3)]
-    repeats = (setup.repeats + 1) // 2
-    table = Table(("Size",))
-    cells: dict[int, list[str]] = {size: [] for size in sizes}
+    sizes = SHM_SIZES if adapter == "shm" else SHM_SIZES[::3]
 
-    def verdict(outcomes: list[Outcome], name: str) -> str:
-        for each in outcomes:
-            if each.rival.name == name:
-                has_target = adapter == "shm" and name != UNREAD
-                missed = has_target and not table.count(each.speed_up >= SWEEP_TARGET)
-                return f"**{each.speed_up:.2f}x**" if missed else f"{each.speed_up:.2f}x"
-        return ""
-
-    for benchmark, title in (("latency", "Latency"), ("send", "Bandwidth")):
-        results = {
-            size: contest(setup, benchmark, adapter, size, setup.seconds / 4, repeats)
+    def results(benchmark: str, title: str) -> Sweep:
+        found = {
+            size: contest(setup, benchmark, adapter, size, SWEEP_SHARE, setup.few_repeats)
             for size in sizes
         }
-        draw(setup.doc / f"{adapter}-{title.lower()}.svg", adapter, benchmark, results)
-        names = sorted(each.rival.name for each in results[sizes[-1]] if not each.rival.is_floor)
-        table.columns += (title, *names)
-        for size, outcomes in results.items():
-            ours = outcomes[0].ours
-            shown = duration(ours) if benchmark == "latency" else bandwidth(size, ours)
-            cells[size] += [shown, *(verdict(outcomes, name) for name in names)]
-    for size in sizes:
-        table.add(amount(size), *cells[size])
-    return table
+        if setup.plots:
+            draw(setup.plots / f"{adapter}-{title}.svg", adapter, benchmark, found)
+        return found
+
+    target = 1 if adapter == "shm" else None
+    return sweep_table(results("latency", "latency"), results("send", "bandwidth"), target)
 
 
-def waiting(setup: Setup) -> Table:
-    """The other ways for a consumer to learn that a message has come."""
-    table = Table(("Measure", "tcp", "shm", "Target"))
+def touching_sweep(setup: Setup) -> Table:
+    """On shm, with the sender writing each message and the receiver reading it."""
+    ucx = next((peer for peer in setup.peers if isinstance(peer, Ucx)), None)
+    if not ucx:
+        raise BenchError("it needs UCX")
+    name, program = ucx.name, ucx.compile_touching(setup.dapple)
 
-    def run(benchmark: str, adapter: str, size: int = 8) -> Run:
-        return own_run(setup, benchmark, adapter, size, setup.seconds)
+    def theirs(benchmark: str, size: int) -> float:
+        command = [str(program), benchmark, "-s", str(size), "-t", str(SWEEP_SHARE * setup.seconds)]
+        return float(json.loads(output_of(command, Ucx.settings("shm")))["seconds"])
 
-    for benchmark, title in (
-        ("write-dequeue", "8 B RDMA write seen in memory, dequeues between looks"),
-        ("write-spin", "8 B RDMA write seen in memory, no call between looks"),
-    ):
-        runs = (run(benchmark, adapter) for adapter in TARGETS)
-        times = (median(each() for _ in range(setup.repeats)) for each in runs)
-        table.add(title, *map(duration, times), "")
+    def results(benchmark: str) -> Sweep:
+        return {
+            size: race(
+                own_run(setup, benchmark, "shm", size=size, share=SWEEP_SHARE),
+                [Rival(name, "", partial(theirs, benchmark, size))],
+                setup.few_repeats,
+            )
+            for size in SHM_SIZES
+        }
 
-    tcp, shm = (
-        race(
-            run("upcall-latency", adapter),
-            [Rival("wait", "", run("wait-latency", adapter))],
-            setup.repeats,
-        )[0]
-        for adapter in TARGETS
-    )
-    table.add("8 B send, dat_evd_wait", duration(tcp.theirs), duration(shm.theirs), "")
-    table.add(
-        "8 B send, kDAPL upcall",
-        *(f"{duration(each.ours)} ({1 / each.speed_up:.2f}x wait)" for each in (tcp, shm)),
-        table.target("1.25x at most on tcp", 1 / tcp.speed_up <= 1.25),
-    )
-
-    on_tcp = Rival("tcp", "", run("all-to-all", "tcp", 1024))
-    (crowd,) = race(run("all-to-all", "shm", 1024), [on_tcp], setup.repeats)
-    table.add(
-        "1 KiB all-to-all, 16 ranks on 2 cores",
-        duration(crowd.theirs),
-        duration(crowd.ours),
-        table.target("shm no slower", crowd.speed_up >= 1),
-    )
-    return table
+    return sweep_table(results("latency-touch"), results("send-touch"), 1)

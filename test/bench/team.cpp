@@ -4,6 +4,8 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,31 +15,33 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <exception>
 #include <numeric>
 #include <vector>
 
 namespace dapple::bench {
 
-struct Team::Shared {
-  pthread_barrier_t barrier;
-  std::array<std::uint64_t, max_ranks> values;
-  alignas(4096) std::array<std::byte, 4096> scratch;
-};
-
 namespace {
 
-void pin(int rank, int ranks) {
+/// The first two cores that this process may use, or its only one twice.
+std::array<int, 2> two_cores() {
   cpu_set_t allowed;
   check_system(sched_getaffinity(0, sizeof allowed, &allowed), "sched_getaffinity");
   std::vector<int> cores;
   for (int core = 0; core < CPU_SETSIZE && cores.size() < 2; ++core) {
     if (CPU_ISSET(core, &allowed)) cores.push_back(core);
   }
-  cpu_set_t mine;
-  CPU_ZERO(&mine);
-  if (ranks > 2 || rank == 0) CPU_SET(cores.front(), &mine);
-  if (ranks > 2 || rank == 1) CPU_SET(cores.back(), &mine);
-  check_system(sched_setaffinity(0, sizeof mine, &mine), "sched_setaffinity");
+  return {cores.front(), cores.back()};
+}
+
+/// Nothing catches an exception, since unwinding would wait at a barrier for the other ranks.
+[[noreturn]] void report_exception() {
+  try {
+    if (const auto error = std::current_exception()) std::rethrow_exception(error);
+  } catch (const std::exception& error) {
+    fail(error.what());
+  }
+  std::abort();
 }
 
 /// The others would wait for ever for a rank that failed, so the first failure ends them all.
@@ -59,6 +63,15 @@ int reap(std::vector<pid_t> children) {
 
 }  // namespace
 
+struct Team::Shared {
+  pthread_barrier_t barrier;
+  std::array<std::uint64_t, max_ranks> values;
+  std::array<std::byte, 64> broadcast;
+  std::array<int, 2> cores = two_cores();
+  std::array<int, 2> sockets;
+  alignas(4096) std::array<std::byte, 4096> scratch;
+};
+
 int Team::run(int ranks, double deadline_seconds, const std::function<void(Team&)>& body) {
   void* memory =
       mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -68,6 +81,8 @@ int Team::run(int ranks, double deadline_seconds, const std::function<void(Team&
   pthread_barrierattr_init(&attributes);
   pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
   pthread_barrier_init(&shared.barrier, &attributes, ranks);
+  check_system(socketpair(AF_UNIX, SOCK_STREAM, 0, shared.sockets.data()), "socketpair");
+  std::set_terminate(report_exception);
 
   std::vector<pid_t> children;
   for (int rank = 0; rank < ranks; ++rank) {
@@ -75,14 +90,32 @@ int Team::run(int ranks, double deadline_seconds, const std::function<void(Team&
     if (child == 0) {
       prctl(PR_SET_PDEATHSIG, SIGKILL);
       alarm(static_cast<unsigned>(deadline_seconds));
-      pin(rank, ranks);
       Team team(shared, rank, ranks);
+      team.pin(ranks > 2 ? Cores::both : rank == 0 ? Cores::first : Cores::second);
       body(team);
       return 0;
     }
     children.push_back(child);
   }
   return reap(std::move(children));
+}
+
+void Team::pin(Cores cores) const {
+  cpu_set_t mine;
+  CPU_ZERO(&mine);
+  if (cores != Cores::second) CPU_SET(shared_.cores[0], &mine);
+  if (cores != Cores::first) CPU_SET(shared_.cores[1], &mine);
+  check_system(sched_setaffinity(0, sizeof mine, &mine), "sched_setaffinity");
+}
+
+int Team::socket() const { return shared_.sockets.at(rank_); }
+
+void Team::copy_from(int rank, std::span<std::byte> value) {
+  require(value.size() <= shared_.broadcast.size(), "a value is too large to share");
+  if (rank == rank_) std::ranges::copy(value, shared_.broadcast.begin());
+  barrier();
+  std::copy_n(shared_.broadcast.begin(), value.size(), value.begin());
+  barrier();
 }
 
 void Team::barrier() { pthread_barrier_wait(&shared_.barrier); }
@@ -137,6 +170,13 @@ void Team::report(std::initializer_list<Figure> figures) const {
     separator = ", ";
   }
   std::puts("}");
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  check_system(getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
+  limit.rlim_cur = std::min<rlim_t>(20'000, limit.rlim_max);
+  check_system(setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
 }
 
 void fail(std::string_view what, std::string_view why) {

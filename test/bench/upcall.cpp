@@ -11,14 +11,14 @@ class UpcallRally {
  public:
   UpcallRally(Pair& pair, std::size_t size) : pair_(pair), rally_(pair, size) {
     // Two receives stay posted throughout, so a run needs no set-up that could race an upcall.
-    post_receive(pair.endpoint, rally_.in);
-    post_receive(pair.endpoint, rally_.in);
-    set_policy(DAT_UPCALL_SINGLE_INSTANCE);
+    pair.endpoint.post_recv(rally_.in.whole);
+    pair.endpoint.post_recv(rally_.in.whole);
+    pair.adapter.completions.start_upcalls(*this);
   }
   UpcallRally(const UpcallRally&) = delete;
   UpcallRally& operator=(const UpcallRally&) = delete;
   ~UpcallRally() {
-    set_policy(DAT_UPCALL_TEARDOWN);
+    pair_.adapter.completions.stop_upcalls();
     pair_.team.barrier();
   }
 
@@ -26,31 +26,22 @@ class UpcallRally {
   void run(std::size_t round_trips) {
     if (!pair_.team.leads()) return;
     remaining_ = round_trips;
-    post_send(pair_.endpoint, rally_.next_to_send());
+    pair_.endpoint.post_send(rally_.next_to_send());
     finished_.acquire();
   }
 
- private:
-  void set_policy(DAT_UPCALL_POLICY policy) {
-    const DAT_UPCALL_OBJECT upcall{
-        .instance_data = this, .upcall_func = [](void* self, const DAT_EVENT* event, DAT_BOOLEAN) {
-          static_cast<UpcallRally*>(self)->on_completion(Completion(*event));
-        }};
-    check(dat_evd_modify_upcall(pair_.adapter.completions, policy, &upcall, DAT_UPCALL_INVOC_ANY),
-          "dat_evd_modify_upcall");
-  }
-
-  void on_completion(const Completion& completion) {
-    if (!completion.is_receive) return;
+  void operator()(const Event& event) {
+    if (event.expect<Completion>().operation != DAT_DTO_RECEIVE) return;
     rally_.check_received();
     const bool last = pair_.team.leads() && --remaining_ == 0;
-    if (!last) post_send(pair_.endpoint, rally_.next_to_send());
-    post_receive(pair_.endpoint, rally_.in);
+    if (!last) pair_.endpoint.post_send(rally_.next_to_send());
+    pair_.endpoint.post_recv(rally_.in.whole);
     if (last) finished_.release();
   }
 
+ private:
   Pair& pair_;
-  Rally rally_;
+  Rally<> rally_;
   std::size_t remaining_ = 0;
   std::binary_semaphore finished_{0};
 };
