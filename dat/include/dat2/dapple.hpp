@@ -561,10 +561,10 @@ class Ia : public Handle {
     *this = adopt(ia, async);
   }
   /// Takes over what dat_ia_open gave.
-  static Ia adopt(DAT_IA_HANDLE handle, DAT_EVD_HANDLE async_evd) {
+  static Ia adopt(DAT_IA_HANDLE handle, DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL) {
     Ia ia;
     static_cast<Handle&>(ia) = Handle(handle, close);
-    ia.async_evd_ = Evd(Handle(async_evd, detach, ia));
+    if (async_evd != DAT_HANDLE_NULL) ia.async_evd_ = Evd(Handle(async_evd, detach, ia));
     return ia;
   }
   void reset() noexcept { *this = {}; }

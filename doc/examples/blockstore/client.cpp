@@ -6,7 +6,7 @@
 //
 // A buffer is open to the target for one command only: it is fast-registered just before the
 // command is sent, and its key is revoked before the result is believed.
-#include <netdb.h>
+#include <dat2/kdat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,11 +15,11 @@
 #include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
+#include <dat2/dapple.hpp>
 #include <mutex>
 #include <utility>
 #include <vector>
 
-#include "adapter.hpp"
 #include "protocol.hpp"
 
 namespace blockstore {
@@ -36,7 +36,7 @@ struct Slot {
   Command command;
   /// Any command's reply may land here.
   Reply inbox;
-  DAT_LMR_HANDLE lmr;
+  dapple::Handle lmr;
   Status status;
   bool sending;
   bool unanswered;
@@ -47,20 +47,24 @@ struct Slot {
 
 class Initiator {
  public:
-  Initiator(const char* adapter, DAT_CONN_QUAL qualifier, const char* host)
-      : adapter_(adapter, queue_length, {this, upcall}),
-        key_(adapter_.register_local(slots_.data(), slots_.size() * sizeof(Slot))) {
-    DAT_EVD_HANDLE evd = adapter_.evd();
-    check(dat_ep_create(adapter_.ia(), adapter_.pz(), evd, evd, evd, nullptr, &ep_),
-          "dat_ep_create");
+  explicit Initiator(const char* adapter) : ia_(adapter) {
     for (Slot& slot : slots_) {
-      check(dat_lmr_allocate(adapter_.ia(), adapter_.pz(),
-                             static_cast<DAT_COUNT>(pages_for(max_transfer)), DAT_LMR_SCOPE_PZ,
-                             &slot.lmr),
-            "dat_lmr_allocate");
+      const auto pages = static_cast<DAT_COUNT>(pages_for(max_transfer));
+      DAT_LMR_HANDLE lmr = DAT_HANDLE_NULL;
+      dapple::check(dat_lmr_allocate(ia_.get(), pz_.get(), pages, DAT_LMR_SCOPE_PZ, &lmr),
+                    "dat_lmr_allocate");
+      slot.lmr = dapple::Handle(lmr, dat_lmr_free, pz_);
       await_reply(slot);
     }
-    connect(qualifier, host);
+    evd_.start_upcalls(*this);
+  }
+  Initiator(const Initiator&) = delete;
+  Initiator& operator=(const Initiator&) = delete;
+  ~Initiator() { evd_.stop_upcalls(); }
+
+  void connect(DAT_CONN_QUAL qualifier, const char* host) {
+    endpoint_.connect(ia_.resolve(host), qualifier, timeout);
+    wait_until([this] { return connected_; });
   }
 
   void put(uint64_t offset, std::FILE* input) {
@@ -92,6 +96,17 @@ class Initiator {
       throw std::runtime_error("cannot write standard output");
   }
 
+  /// The upcall. The main thread holds the mutex only for a moment, so taking it is no wait.
+  void operator()(const dapple::Event& event) {
+    const std::lock_guard lock(mutex_);
+    try {
+      on_event(event);
+    } catch (const std::exception& error) {
+      if (failure_.empty()) failure_ = error.what();
+    }
+    changed_.notify_one();
+  }
+
  private:
   static size_t pages_for(size_t length) {
     const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
@@ -99,21 +114,6 @@ class Initiator {
   }
 
   // The main thread's part.
-
-  void connect(DAT_CONN_QUAL qualifier, const char* host) {
-    addrinfo hints{};
-    hints.ai_family = AF_INET;
-    addrinfo* server = nullptr;
-    if (const int error = getaddrinfo(host, nullptr, &hints, &server); error != 0) {
-      throw std::runtime_error(std::string(host) + ": " + gai_strerror(error));
-    }
-    const DAT_RETURN result =
-        dat_ep_connect(ep_, server->ai_addr, qualifier, std::chrono::microseconds(timeout).count(),
-                       0, nullptr, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
-    freeaddrinfo(server);
-    check(result, "dat_ep_connect");
-    wait_until([this] { return connected_; });
-  }
 
   template <typename Condition>
   void wait_until(Condition condition) {
@@ -145,50 +145,33 @@ class Initiator {
       slot.exposed = length != 0;
     }
     if (length != 0) {
-      const int rights = action == Action::write
-                             ? DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_REMOTE_READ_FLAG
-                             : DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
+      const DAT_MEM_PRIV_FLAGS rights =
+          action == Action::write ? DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_REMOTE_READ_FLAG
+                                  : DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
       DAT_LMR_CONTEXT unused = 0;
-      check(dat_lmr_fmr(slot.lmr, DAT_MEM_TYPE_VIRTUAL, {.for_va = slot.data.data()},
-                        pages_for(length), static_cast<DAT_MEM_PRIV_FLAGS>(rights), DAT_VA_TYPE_VA,
-                        ep_, {.as_ptr = &slot}, DAT_COMPLETION_SUPPRESS_FLAG, &unused,
-                        &slot.command.key),
-            "dat_lmr_fmr");
+      dapple::check(
+          dat_lmr_fmr(slot.lmr.get(), DAT_MEM_TYPE_VIRTUAL, {.for_va = slot.data.data()},
+                      pages_for(length), rights, DAT_VA_TYPE_VA, endpoint_.get(), {.as_ptr = &slot},
+                      DAT_COMPLETION_SUPPRESS_FLAG, &unused, &slot.command.key),
+          "dat_lmr_fmr");
     }
     // Requests run in order, so the key is live by the time the target has it.
-    DAT_LMR_TRIPLET message = segment(slot.command, key_);
-    check(dat_ep_post_send(ep_, 1, &message, {.as_ptr = &slot}, DAT_COMPLETION_DEFAULT_FLAG),
-          "dat_ep_post_send");
+    endpoint_.post_send(lmr_.segment(slot.command), &slot);
   }
 
-  // The upcall's part. The main thread holds the mutex only for a moment, so taking it is no wait.
+  // The upcall's part.
 
-  static void upcall(DAT_PVOID initiator, const DAT_EVENT* event, DAT_BOOLEAN) {
-    Initiator& self = *static_cast<Initiator*>(initiator);
-    const std::lock_guard lock(self.mutex_);
-    try {
-      self.on_event(*event);
-    } catch (const std::exception& error) {
-      if (self.failure_.empty()) self.failure_ = error.what();
-    }
-    self.changed_.notify_one();
-  }
-
-  void on_event(const DAT_EVENT& event) {
-    switch (event.event_number) {
-      case DAT_CONNECTION_EVENT_ESTABLISHED: connected_ = true; return;
-      case DAT_DTO_COMPLETION_EVENT:
-        return on_completion(event.event_data.dto_completion_event_data);
-      case DAT_CONNECTION_EVENT_DISCONNECTED: throw std::runtime_error("the target disconnected");
-      default: throw std::runtime_error(dapple_last_failure());
+  void on_event(const dapple::Event& event) {
+    if (const auto completion = event.as<dapple::Completion>()) {
+      // After a flush, the connection event will say why.
+      if (completion->status != DAT_DTO_ERR_FLUSHED) on_success(event.expect<dapple::Completion>());
+    } else {
+      connected_ = event.expect(DAT_CONNECTION_EVENT_ESTABLISHED).established();
     }
   }
 
-  void on_completion(const DAT_DTO_COMPLETION_EVENT_DATA& completion) {
-    // The connection event will say why.
-    if (completion.status == DAT_DTO_ERR_FLUSHED) return;
-    if (completion.status != DAT_DTO_SUCCESS) throw std::runtime_error(dapple_last_failure());
-    Slot& slot = *static_cast<Slot*>(completion.user_cookie.as_ptr);
+  void on_success(const dapple::Completion& completion) {
+    Slot& slot = *completion.pointer<Slot>();
     if (completion.operation == DAT_DTO_SEND) slot.sending = false;
     if (completion.operation == DAT_DTO_LMR_INVALIDATE) slot.exposed = false;
     if (completion.operation == DAT_DTO_RECEIVE) {
@@ -206,15 +189,12 @@ class Initiator {
     slot.status = reply.status;
     slot.unanswered = false;
     if (slot.exposed)
-      check(dat_lmr_invalidate(slot.lmr, ep_, {.as_ptr = &slot}, DAT_COMPLETION_DEFAULT_FLAG),
-            "dat_lmr_invalidate");
+      dapple::check(dat_lmr_invalidate(slot.lmr.get(), endpoint_.get(), {.as_ptr = &slot},
+                                       DAT_COMPLETION_DEFAULT_FLAG),
+                    "dat_lmr_invalidate");
   }
 
-  void await_reply(Slot& slot) {
-    DAT_LMR_TRIPLET message = segment(slot.inbox, key_);
-    check(dat_ep_post_recv(ep_, 1, &message, {.as_ptr = &slot}, DAT_COMPLETION_DEFAULT_FLAG),
-          "dat_ep_post_recv");
-  }
+  void await_reply(Slot& slot) { endpoint_.post_recv(lmr_.segment(slot.inbox), &slot); }
 
   std::vector<Slot> slots_ = std::vector<Slot>(queue_depth);
   size_t turn_ = 0;
@@ -222,10 +202,11 @@ class Initiator {
   std::condition_variable changed_;
   bool connected_ = false;
   std::string failure_;
-  // After all that the upcall uses, so that it is closed before they go.
-  Adapter adapter_;
-  DAT_LMR_CONTEXT key_;
-  DAT_EP_HANDLE ep_ = DAT_HANDLE_NULL;
+  dapple::Ia ia_;
+  dapple::Pz pz_{ia_};
+  dapple::Lmr lmr_{pz_, slots_};
+  dapple::Evd evd_{ia_, queue_length, DAT_EVD_CONNECTION_FLAG | DAT_EVD_DTO_FLAG};
+  dapple::Endpoint endpoint_{pz_, evd_, evd_, evd_};
 };
 
 }  // namespace
@@ -243,7 +224,8 @@ int main(int argc, char** argv) try {
   // Later commands' offsets would wrap round to the start of the store.
   if (offset > INT64_MAX) throw std::runtime_error(describe(blockstore::Status::out_of_range));
 
-  blockstore::Initiator initiator(argv[1], parse_number(argv[2]), argv[3]);
+  blockstore::Initiator initiator(argv[1]);
+  initiator.connect(parse_number(argv[2]), argv[3]);
   if (action == "put") {
     initiator.put(offset, stdin);
   } else {

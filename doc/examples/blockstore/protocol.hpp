@@ -2,7 +2,11 @@
 // command names a buffer of the client's, and the target reads or writes that by RDMA.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
 
 namespace blockstore {
 
@@ -38,6 +42,14 @@ inline const char* describe(Status status) {
     case Status::io_error: return "the target's disk failed";
   }
   return "the target gave an unknown status";
+}
+
+inline uint64_t parse_number(std::string_view word) {
+  uint64_t number = 0;
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
+  if (error != std::errc{} || end != word.end())
+    throw std::runtime_error("not a number: " + std::string(word));
+  return number;
 }
 
 }  // namespace blockstore

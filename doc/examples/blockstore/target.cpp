@@ -5,14 +5,16 @@
 //
 // Every event, the disk's included, comes through one single-instance upcall. So nothing here
 // needs a lock.
+#include <dat2/kdat.h>
+
 #include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <dat2/dapple.hpp>
 #include <map>
 #include <vector>
 
-#include "adapter.hpp"
 #include "disk.hpp"
 #include "protocol.hpp"
 
@@ -37,111 +39,80 @@ struct Task {
 };
 
 struct Client {
-  /// Tasks, and the closing marker. The endpoint is freed only when none is left to name it.
+  dapple::Endpoint endpoint;
+  /// Its tasks. The endpoint is freed only when none is left to name it.
   int references = 0;
   bool gone = false;
 };
 
+auto ignore = [](const dapple::Event&) {};
+
 class Target {
  public:
-  Target(const char* adapter, const char* path)
-      : disk_(path),
-        adapter_(adapter, queue_length, {this, upcall}),
-        key_(adapter_.register_local(tasks_.data(), tasks_.size() * sizeof(Task))) {
-    DAT_SRQ_ATTR attributes{.max_recv_dtos = task_count, .max_recv_iov = 1, .low_watermark = 0};
-    check(dat_srq_create(adapter_.ia(), adapter_.pz(), &attributes, &srq_), "dat_srq_create");
+  Target(const char* adapter, DAT_CONN_QUAL qualifier, const char* path)
+      : disk_(path), ia_(adapter) {
     for (Task& task : tasks_) await_command(task);
+    listener_ = dapple::Psp(ia_, evd_, qualifier);
+    // What matters here also comes as a connection event, so the async EVD is only kept empty.
+    ia_.async_evd().start_upcalls(ignore);
+    evd_.start_upcalls(*this);
   }
   Target(const Target&) = delete;
   Target& operator=(const Target&) = delete;
-  /// Upcalls feed the disk, and the disk posts to the adapter: so they end in that order.
+  /// Upcalls feed the disk, and the disk posts to the EVD: so they end in that order.
   ~Target() {
     stopping_ = true;
-    adapter_.stop_upcalls();
+    evd_.stop_upcalls();
     disk_.stop();
   }
 
-  DAT_CONN_QUAL listen(DAT_CONN_QUAL qualifier) {
-    DAT_PSP_HANDLE psp = DAT_HANDLE_NULL;
-    check(qualifier == 0 ? dat_psp_create_any(adapter_.ia(), &qualifier, adapter_.evd(),
-                                              DAT_PSP_CONSUMER_FLAG, &psp)
-                         : dat_psp_create(adapter_.ia(), qualifier, adapter_.evd(),
-                                          DAT_PSP_CONSUMER_FLAG, &psp),
-          "dat_psp_create");
-    return qualifier;
+  [[nodiscard]] DAT_CONN_QUAL qualifier() const { return listener_.qualifier(); }
+
+  /// The upcall.
+  void operator()(const dapple::Event& event) try {
+    event.visit([this](const dapple::ConnectionRequest& request) { admit(request); },
+                [this](const dapple::ConnectionEvent& change) { on_connection(change); },
+                [this](const dapple::Completion& completion) { on_completion(completion); },
+                [this](const dapple::SoftwareEvent& done) {
+                  on_disk_done(*static_cast<Task*>(done.pointer));
+                },
+                [](const auto&) {});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "blockstore-target: %s\n", error.what());
   }
 
  private:
-  static void upcall(DAT_PVOID target, const DAT_EVENT* event, DAT_BOOLEAN) {
-    try {
-      static_cast<Target*>(target)->on_event(event->event_number, event->event_data);
-    } catch (const std::exception& error) {
-      std::fprintf(stderr, "blockstore-target: %s\n", error.what());
-    }
-  }
-
-  void on_event(DAT_EVENT_NUMBER number, const DAT_EVENT_DATA& data) {
-    switch (number) {
-      case DAT_CONNECTION_REQUEST_EVENT: return admit(data.cr_arrival_event_data.cr_handle);
-      case DAT_CONNECTION_EVENT_ESTABLISHED: return;
-      case DAT_DTO_COMPLETION_EVENT: return on_completion(data.dto_completion_event_data);
-      case DAT_SOFTWARE_EVENT:
-        return on_disk_done(*static_cast<Task*>(data.software_event_data.pointer));
-      default: return on_connection_end(data.connect_event_data.ep_handle);
-    }
-  }
-
-  void admit(DAT_CR_HANDLE request) {
+  void admit(const dapple::ConnectionRequest& request) try {
+    if (clients_.size() == max_clients) throw std::runtime_error("refused a client: too many");
     DAT_EP_ATTR attributes{};
-    attributes.service_type = DAT_SERVICE_TYPE_RC;
-    attributes.max_message_size = sizeof(Command);
-    attributes.max_rdma_size = max_transfer;
-    attributes.max_recv_dtos = attributes.max_request_dtos = tasks_per_client + 1;
-    attributes.max_recv_iov = attributes.max_request_iov = 1;
-    attributes.max_rdma_read_iov = attributes.max_rdma_write_iov = 1;
+    attributes.max_request_dtos = tasks_per_client;
     attributes.max_rdma_read_out = queue_depth;
-    DAT_EP_HANDLE ep = DAT_HANDLE_NULL;
-    try {
-      if (clients_.size() == max_clients) throw std::runtime_error("refused a client: too many");
-      DAT_EVD_HANDLE evd = adapter_.evd();
-      check(dat_ep_create_with_srq(adapter_.ia(), adapter_.pz(), evd, evd, evd, srq_, &attributes,
-                                   &ep),
-            "dat_ep_create_with_srq");
-      check(dat_cr_accept(request, ep, 0, nullptr), "dat_cr_accept");
-    } catch (const std::runtime_error&) {
-      dat_cr_reject(request, 0, nullptr);
-      if (ep != DAT_HANDLE_NULL) dat_ep_free(ep);
-      throw;
-    }
-    clients_[ep] = {};
+    dapple::Endpoint endpoint(pz_, evd_, evd_, evd_, srq_, &attributes);
+    request.accept(endpoint);
+    DAT_EP_HANDLE ep = endpoint.get();
+    clients_[ep].endpoint = std::move(endpoint);
+  } catch (const std::runtime_error&) {
+    request.reject();
+    throw;
   }
 
-  /// Completions for the endpoint may still be queued, and freeing it could lose them with their
-  /// tasks. A send posted now is flushed at once, and marks the end of them.
-  void on_connection_end(DAT_EP_HANDLE ep) {
-    Client& client = clients_.at(ep);
+  /// With one EVD, the endpoint's completions have all come before its last connection event.
+  /// Only tasks that are at the disk, or were posted since, can still name it.
+  void on_connection(const dapple::ConnectionEvent& event) {
+    if (event.established()) return;
+    Client& client = clients_.at(event.ep_handle);
     client.gone = true;
-    ++client.references;
-    check(dat_ep_post_send(ep, 0, nullptr, {.as_ptr = nullptr}, DAT_COMPLETION_DEFAULT_FLAG),
-          "dat_ep_post_send");
+    if (client.references == 0) clients_.erase(event.ep_handle);
   }
 
-  void release(DAT_EP_HANDLE ep) {
-    Client& client = clients_.at(ep);
-    if (--client.references > 0 || !client.gone) return;
-    clients_.erase(ep);
-    check(dat_ep_free(ep), "dat_ep_free");
-  }
-
-  void on_completion(const DAT_DTO_COMPLETION_EVENT_DATA& completion) {
-    if (completion.user_cookie.as_ptr == nullptr) return release(completion.ep_handle);
-    Task& task = *static_cast<Task*>(completion.user_cookie.as_ptr);
+  void on_completion(const dapple::Completion& completion) {
+    Task& task = *completion.pointer<Task>();
     if (task.awaiting == Task::Awaiting::command) {
       task.ep = completion.ep_handle;
       // No client may take the others' share of the SRQ.
       if (++clients_.at(task.ep).references > tasks_per_client) return drop_client(task);
     }
-    if (completion.status != DAT_DTO_SUCCESS) return finish(task);
+    if (!completion.succeeded()) return finish(task);
     switch (task.awaiting) {
       case Task::Awaiting::command: return start(task, completion.transfered_length);
       case Task::Awaiting::client_data: return use_disk(task);
@@ -167,12 +138,8 @@ class Target {
     task.awaiting = Task::Awaiting::disk;
     disk_.submit(task.command, task.data.data(), [this, &task](Status status) {
       task.reply.status = status;
-      DAT_EVENT event{};
-      event.event_number = DAT_SOFTWARE_EVENT;
-      event.event_data.software_event_data.pointer = &task;
       // Only a flood of connection requests can fill the queue, and the upcall is emptying it.
-      while (DAT_GET_TYPE(dat_evd_post_se(adapter_.evd(), &event)) == DAT_QUEUE_FULL && !stopping_)
-        std::this_thread::yield();
+      while (!evd_.post_software_event(&task) && !stopping_) std::this_thread::yield();
     });
   }
 
@@ -183,52 +150,60 @@ class Target {
     reply(task, task.reply.status);
   }
 
-  void move_data(Task& task, Task::Awaiting awaiting) {
+  void move_data(Task& task, Task::Awaiting awaiting) try {
     task.awaiting = awaiting;
     const Command& command = task.command;
-    DAT_LMR_TRIPLET local = segment(task.data, key_, command.length);
-    DAT_RMR_TRIPLET remote{.virtual_address = command.address,
-                           .segment_length = command.length,
-                           .rmr_context = command.key};
-    const auto post =
-        command.action == Action::write ? dat_ep_post_rdma_read : dat_ep_post_rdma_write;
-    if (post(task.ep, 1, &local, {.as_ptr = &task}, &remote, DAT_COMPLETION_DEFAULT_FLAG) !=
-        DAT_SUCCESS)
-      drop_client(task);
+    const DAT_LMR_TRIPLET local = lmr_.segment(std::span(task.data).first(command.length));
+    const DAT_RMR_TRIPLET remote{command.address, command.length, command.key};
+    if (command.action == Action::write) {
+      endpoint_of(task).post_rdma_read(local, remote, &task);
+    } else {
+      endpoint_of(task).post_rdma_write(local, remote, &task);
+    }
+  } catch (const dapple::Error&) {
+    drop_client(task);
   }
 
-  void reply(Task& task, Status status) {
+  void reply(Task& task, Status status) try {
     task.awaiting = Task::Awaiting::reply;
     task.reply = {task.command.tag, status};
-    DAT_LMR_TRIPLET message = segment(task.reply, key_);
-    if (dat_ep_post_send(task.ep, 1, &message, {.as_ptr = &task}, DAT_COMPLETION_DEFAULT_FLAG) !=
-        DAT_SUCCESS)
-      drop_client(task);
+    endpoint_of(task).post_send(lmr_.segment(task.reply), &task);
+  } catch (const dapple::Error&) {
+    drop_client(task);
   }
 
   void drop_client(Task& task) {
-    dat_ep_disconnect(task.ep, DAT_CLOSE_ABRUPT_FLAG);
+    endpoint_of(task).disconnect(DAT_CLOSE_ABRUPT_FLAG);
     finish(task);
   }
 
   void finish(Task& task) {
-    release(task.ep);
+    Client& client = clients_.at(task.ep);
+    if (--client.references == 0 && client.gone) clients_.erase(task.ep);
     await_command(task);
   }
 
   void await_command(Task& task) {
     task.awaiting = Task::Awaiting::command;
-    DAT_LMR_TRIPLET message = segment(task.command, key_);
-    check(dat_srq_post_recv(srq_, 1, &message, {.as_ptr = &task}), "dat_srq_post_recv");
+    srq_.post_recv(lmr_.segment(task.command), &task);
+  }
+
+  [[nodiscard]] const dapple::Endpoint& endpoint_of(const Task& task) const {
+    return clients_.at(task.ep).endpoint;
   }
 
   std::vector<Task> tasks_ = std::vector<Task>(task_count);
-  std::map<DAT_EP_HANDLE, Client> clients_;
   std::atomic<bool> stopping_ = false;
   Disk disk_;
-  Adapter adapter_;
-  DAT_LMR_CONTEXT key_;
-  DAT_SRQ_HANDLE srq_ = DAT_HANDLE_NULL;
+  dapple::Ia ia_;
+  dapple::Pz pz_{ia_};
+  dapple::Lmr lmr_{pz_, tasks_};
+  dapple::Srq srq_{pz_, task_count};
+  dapple::Evd evd_{
+      ia_, queue_length,
+      DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG | DAT_EVD_DTO_FLAG | DAT_EVD_SOFTWARE_FLAG};
+  std::map<DAT_EP_HANDLE, Client> clients_;
+  dapple::Psp listener_;
 };
 
 }  // namespace
@@ -243,9 +218,8 @@ int main(int argc, char** argv) try {
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
-  blockstore::Target target(argv[1], argv[3]);
-  const DAT_CONN_QUAL qualifier = target.listen(blockstore::parse_number(argv[2]));
-  std::printf("listening on qualifier %llu\n", static_cast<unsigned long long>(qualifier));
+  blockstore::Target target(argv[1], blockstore::parse_number(argv[2]), argv[3]);
+  std::printf("listening on qualifier %llu\n", static_cast<unsigned long long>(target.qualifier()));
   std::fflush(stdout);
   int signal = 0;
   sigwait(&signals, &signal);
