@@ -276,6 +276,8 @@ TEST_F(SoftRoce, AWindowThatIsTooLargeIsRefusedAtTheCall) {
 }
 
 TEST_F(SoftRoce, AWriteWithImmediateDataGivesItsWholeLengthOrIsRefused) {
+  Interposer device;
+  device.max_message_size = 8 << 20;
   ConnectedPair pair("rxe0");
   const std::size_t too_long = pair.client_side.limits().max_message_size + 1;
   const Buffer from = pair.client_side.buffer(too_long);

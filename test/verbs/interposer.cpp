@@ -128,7 +128,9 @@ ibv_mw* alloc_mw(ibv_pd* domain, ibv_mw_type type) {
 
 int query_port(ibv_context* context, std::uint8_t number, ibv_port_attr* port, std::size_t size) {
   const int result = driver_of(context).query_port(context, number, port, size);
-  if (const Interposer* now = current; now != nullptr && now->lid != 0) {
+  const Interposer* now = current;
+  if (now != nullptr && now->max_message_size != 0) port->max_msg_sz = now->max_message_size;
+  if (now != nullptr && now->lid != 0) {
     port->link_layer = IBV_LINK_LAYER_INFINIBAND;
     port->lid = now->lid;
     port->pkey_tbl_len = 2;

@@ -42,6 +42,7 @@ struct Interposer {
   bool inflates_capacities = false;
   /// What the device advertises, if not 0.
   int max_completions = 0;
+  std::uint32_t max_message_size = 0;
   /// Larger completion queues and SRQs are refused with ENOMEM, as for lack of locked memory.
   int affordable_entries = INT32_MAX;
   /// Only so much of a region is registered, whatever its length says.

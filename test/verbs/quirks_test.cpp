@@ -90,6 +90,8 @@ TEST_F(SoftRoce, AFalseDepthIsMadeUpByTheBacklog) {
 }
 
 TEST_F(SoftRoce, RdmaGoesBeyondTheLengthOfAMessage) {
+  Interposer device;
+  device.max_message_size = 8 << 20;
   ConnectedPair pair("rxe0");
   const std::size_t size = pair.client_side.limits().max_message_size + 5000;
   const Buffer local = pair.client_side.buffer(size);
