@@ -140,7 +140,7 @@ Finding check_adapter(const Adapter& adapter, bool must_work, bool chosen) {
   try {
     transfer_through_loopback(adapter.entry);
     return {Verdict::ok, subject, "data sent to " + adapter.address + " came back intact"};
-  } catch (const CallFailed& failure) {
+  } catch (const std::runtime_error& failure) {
     return {bad, subject, std::string("loopback transfer failed: ") + failure.what(),
             "see that lo is up and that no firewall blocks " + adapter.address +
                 "; DAT_DBG_TYPE=all shows each step"};

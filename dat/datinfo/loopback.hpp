@@ -5,7 +5,7 @@
 namespace datinfo {
 
 /// Connects an adapter to its own address, and checks the data of a send and of an RDMA read.
-/// Throws CallFailed, with the first cause.
+/// Throws std::runtime_error, with the first cause.
 void transfer_through_loopback(const dat::Entry& entry);
 
 }  // namespace datinfo

@@ -24,6 +24,9 @@ const dat::Front* front_for(dat::Api api) {
   return nullptr;
 }
 
+/// Another maker's provider sets no last failure, so an old one would be mistaken for its cause.
+void forget_last_failure() { dat::set_last_failure({}); }
+
 }  // namespace
 
 std::string code_name(DAT_RETURN code) {
@@ -31,15 +34,6 @@ std::string code_name(DAT_RETURN code) {
   const char* subtype = "";
   dat_strerror(code, &type, &subtype);
   return type + (*subtype == '\0' ? "" : ' ' + std::string(subtype));
-}
-
-void must(DAT_RETURN code, const char* call) {
-  std::string cause = dat::last_failure();
-  // Another maker's provider sets no last failure, so an old one would be mistaken for its cause.
-  dat::set_last_failure({});
-  if (code == DAT_SUCCESS) return;
-  if (cause.empty()) cause = call + (" answered " + code_name(code));
-  throw CallFailed(cause, code);
 }
 
 DivertedOutput::DivertedOutput() : original_(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) {
@@ -58,20 +52,23 @@ bool is_offered(dat::Api api) { return front_for(api) != nullptr; }
 
 void load_provider(const dat::Entry& entry) {
   const DivertedOutput diverted;
-  must(dat::try_entry(*front_for(entry.api), entry), "dat_provider_init");
+  forget_last_failure();
+  dapple::check(dat::try_entry(*front_for(entry.api), entry), "dat_provider_init");
 }
 
 Session::Session(const dat::Entry& entry) : major_(entry.api.major) {
   constexpr DAT_COUNT async_evd_length = 8;
   DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
-  must(dat::open_ia(*front_for(entry.api), entry.name.c_str(),
-                    {async_evd_length, &async_evd, &ia_, entry.api.major, entry.api.minor,
-                     entry.thread_safe}),
-       "dat_ia_open");
+  DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
+  forget_last_failure();
+  dapple::check(dat::open_ia(*front_for(entry.api), entry.name.c_str(),
+                             {async_evd_length, &async_evd, &ia, entry.api.major, entry.api.minor,
+                              entry.thread_safe}),
+                "dat_ia_open");
+  ia_ = dapple::Ia::adopt(ia);
+  forget_last_failure();
 }
 
-Session::~Session() { dat_ia_close(ia_, DAT_CLOSE_ABRUPT_FLAG); }
-
-bool Session::is_native() const { return dat::find_slot(ia_) != nullptr; }
+bool Session::is_native() const { return dat::find_slot(ia_.get()) != nullptr; }
 
 }  // namespace datinfo

@@ -64,12 +64,8 @@ void read_link(const sockaddr& address, Adapter& adapter) {
 }
 
 void read_attributes(const Session& session, Adapter& adapter) {
-  DAT_IA_ATTR ia{};
-  DAT_PROVIDER_ATTR provider{};
-  DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
-  must(dat_ia_query(session.ia(), &async_evd, DAT_IA_FIELD_ALL, &ia, DAT_PROVIDER_FIELD_ALL,
-                    &provider),
-       "dat_ia_query");
+  const DAT_IA_ATTR ia = session.ia().attributes();
+  const DAT_PROVIDER_ATTR provider = session.ia().provider_attributes();
   adapter.address = address_text(ia.ia_address_ptr);
   adapter.limits = {
       {"max_dto_per_ep", ia.max_dto_per_ep},
@@ -103,7 +99,7 @@ void read_attributes(const Session& session, Adapter& adapter) {
 
 void read_usage(const Session& session, Adapter& adapter) {
   DAPPLE_USAGE usage{};
-  must(dapple_ia_usage(session.ia(), &usage), "dapple_ia_usage");
+  dapple::check(dapple_ia_usage(session.ia().get(), &usage), "dapple_ia_usage");
   const auto known = [](DAT_UINT64 value) {
     return value == DAPPLE_UNKNOWN ? std::nullopt : std::optional(value);
   };
@@ -163,13 +159,13 @@ bool probe(Adapter& adapter, const dat::Hardware& hardware) {
     if (openfabrics && session.is_native()) adapter.provider = provider_label(dat::verbs_library);
     if (session.is_usable()) read_attributes(session, adapter);
     if (session.is_native()) read_usage(session, adapter);
-  } catch (const CallFailed& failure) {
-    adapter.code = failure.code;
+  } catch (const dapple::Error& failure) {
+    adapter.code = failure.code();
     if (adapter.state != State::down) {
-      const bool exhausted = DAT_GET_TYPE(failure.code) == DAT_INSUFFICIENT_RESOURCES;
+      const bool exhausted = failure.type() == DAT_INSUFFICIENT_RESOURCES;
       const bool absent = openfabrics && !exhausted && hardware.looks_absent(entry);
       adapter.state = absent ? State::absent : State::failed;
-      adapter.cause = bare_cause(failure.what(), adapter);
+      adapter.cause = bare_cause(failure.cause(), adapter);
     }
   }
   return loaded;
@@ -251,8 +247,8 @@ Offer take_offer() {
   if (offer.forced.empty()) return offer;
   try {
     const Session session({.name = "any", .thread_safe = false});
-  } catch (const CallFailed& failure) {
-    offer.forced_failure = failure.what();
+  } catch (const dapple::Error& failure) {
+    offer.forced_failure = failure.cause();
   }
   unsetenv("DAT_ADAPTER");
   return offer;
