@@ -39,12 +39,13 @@ class Rally {
 template <Touch touch>
 void send_round_trips(Pair& pair, const Endpoint& endpoint, Rally<touch>& rally,
                       std::size_t count) {
+  constexpr std::uint64_t receive_cookie = 1;  // OpenFabrics uDAPL leaves `operation` unset.
   std::size_t unposted = count;
   std::size_t sends = 0;
   const auto replenish = [&] {
     if (unposted == 0) return;
     --unposted;
-    endpoint.post_recv(rally.in.whole);
+    endpoint.post_recv(rally.in.whole, receive_cookie);
   };
   const auto send = [&] {
     endpoint.post_send(rally.next_to_send());
@@ -54,7 +55,7 @@ void send_round_trips(Pair& pair, const Endpoint& endpoint, Rally<touch>& rally,
   const auto receive = [&] {
     for (bool arrived = false; !arrived || sends > 0;) {
       const Completion completion = pair.adapter.next_completion();
-      if (completion.operation == DAT_DTO_RECEIVE) {
+      if (completion.number() == receive_cookie) {
         require(completion.transfered_length == rally.in.bytes.size(),
                 "a message has the wrong length");
         arrived = true;

@@ -1,7 +1,9 @@
 """Runs one benchmark program, ours or a peer's, and reads its result."""
 
+import atexit
 import json
 import os
+import select
 import socket
 import subprocess
 import time
@@ -95,26 +97,52 @@ def is_listening(port: int) -> bool:
     return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
 
 
-def client_output(server: list[str], client: list[str], port: int, env: dict[str, str]) -> str:
-    """Runs a peer's two processes on the cores that ours use."""
-    cores = sorted(os.sched_getaffinity(0))[:2]
-    with subprocess.Popen(
-        ["taskset", "-c", str(cores[-1]), *server],
-        env=os.environ | env,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    ) as process:
+def on_core(index: int, command: list[str]) -> list[str]:
+    """Puts a peer's process on the core that one of ours uses: 0 for the client, -1 the server."""
+    return ["taskset", "-c", str(sorted(os.sched_getaffinity(0))[:2][index]), *command]
+
+
+class Resident:
+    """A program that takes its work a line at a time, and ends with us at the latest."""
+
+    def __init__(self, command: list[str], env: dict[str, str], *, answers: bool = True):
+        self.name = " ".join(command)
+        self.process = subprocess.Popen(
+            command,
+            env=os.environ | env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE if answers else subprocess.DEVNULL,
+            bufsize=0,
+        )
+        atexit.register(self.stop)
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def await_port(self, port: int) -> None:
+        deadline = time.monotonic() + DEADLINE
+        while not is_listening(port):
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise BenchError(f"{self.name}: did not start")
+            time.sleep(0.005)
+
+    def tell(self, line: str) -> None:
+        assert self.process.stdin
         try:
-            deadline = time.monotonic() + DEADLINE
-            while not is_listening(port):
-                if process.poll() is not None or time.monotonic() > deadline:
-                    raise BenchError(f"{' '.join(server)}: did not start")
-                time.sleep(0.005)
-            text = output_of(["taskset", "-c", str(cores[0]), *client, "127.0.0.1"], env)
-            process.wait(DEADLINE)
-            return text
-        finally:
-            process.kill()
+            self.process.stdin.write(f"{line}\n".encode())
+        except OSError as error:
+            raise BenchError(f"{self.name}: {error}") from error
+
+    def answer(self, start: str) -> str:
+        """The next line of its output that starts so."""
+        output = self.process.stdout
+        assert output
+        while select.select([output], [], [], DEADLINE)[0] and (line := output.readline().decode()):
+            if line.startswith(start):
+                return line
+        self.stop()
+        raise BenchError(f"{self.name}: gave no result")
 
 
 @dataclass
@@ -142,7 +170,10 @@ class Peer:
 
 @dataclass
 class Ucx(Peer):
+    """UCX spends 0.4 s on starting, so each adapter's two processes serve all its runs."""
+
     windows: dict[str, int] = field(default_factory=dict)
+    pairs: dict[str, tuple[Resident, Resident]] = field(default_factory=dict)
 
     @property
     def prefix(self) -> Path:
@@ -153,15 +184,15 @@ class Ucx(Peer):
         env = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"} if adapter == "tcp" else {"UCX_TLS": "sm"}
         return env | {"UCX_LOG_LEVEL": "error"}
 
-    def compile_touching(self, dapple: Dapple) -> Path:
-        """Builds ucx.cpp, which runs the benchmarks that ucx_perftest cannot."""
+    def start_touching(self, dapple: Dapple) -> Resident:
+        """Builds and starts ucx.cpp, which runs the benchmarks that ucx_perftest cannot."""
         source = Path(__file__).resolve().with_name("ucx.cpp")
         program, libraries = dapple.folder / "ucx-bench", self.prefix / "lib"
         command = ["c++", "-std=c++20", "-O2", source, "-o", program, f"-I{source.parents[2]}"]
         command += ["-isystem", self.prefix / "include", dapple.folder / "libbench-common.a"]
         command += [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lucp", "-lucs"]
         output_of([str(word) for word in command], seconds=300)
-        return program
+        return Resident([str(program)], self.settings("shm"))
 
     def run(self, adapter: str, test: str, size: int, iterations: int) -> float:
         # Over TCP, put and get can be 20 times slower with a full window, so they get their best.
@@ -171,19 +202,28 @@ class Ucx(Peer):
             )
         return self.perftest(adapter, test, size, iterations, self.windows.get(test, WINDOW))
 
+    def pair(self, adapter: str) -> tuple[Resident, Resident]:
+        if adapter not in self.pairs:
+            port, env = free_port(), self.settings(adapter)
+            command = [self.program, "-p", str(port), "-f", "-v", "-b", "/dev/stdin"]
+            server = Resident(on_core(-1, command), env, answers=False)
+            server.await_port(port)
+            self.pairs[adapter] = server, Resident(on_core(0, [*command, "127.0.0.1"]), env)
+        return self.pairs[adapter]
+
     def perftest(self, adapter: str, test: str, size: int, iterations: int, window: int) -> float:
-        port = free_port()
         latency = test.endswith("_lat")
         iterations = max(iterations // 2, 10) if latency else iterations
-        server = [self.program, "-p", str(port)]
-        client = [*server, "-t", test, "-s", str(size), "-f", "-v"]
-        client += ["-n", str(iterations), "-w", str(iterations // 8 + 2)]
-        client += [] if latency else ["-O", str(window)]
+        line = f"result -t {test} -s {size} -n {iterations} -w {iterations // 8 + 2}"
+        line += "" if latency else f" -O {window}"
         # Otherwise the receiver is handed a pointer into UCX's buffer, and no byte is delivered.
-        client += ["-y"] if test == "ucp_am_lat" and size > CACHE_LINE else []
-        text = client_output(server, client, port, self.settings(adapter))
+        line += " -y" if test == "ucp_am_lat" and size > CACHE_LINE else ""
+        server, client = self.pair(adapter)
+        server.tell(line)
+        client.tell(line)
+        cells = client.answer("result,").split(",")[1:]
         # The columns end: average and overall MiB/s, average and overall messages a second.
-        *_, mebibytes, _, messages = (float(cell) for cell in text.splitlines()[-1].split(","))
+        *_, mebibytes, _, messages = map(float, cells)
         return 1 / messages if messages > 100 * mebibytes else size / (mebibytes * 2**20)
 
 
@@ -192,6 +232,12 @@ class Libfabric(Peer):
         port = free_port()
         common = [self.program, "-p", test, "-e", "rdm" if adapter == "shm" else "msg"]
         common += ["-S", str(size), "-I", str(max(iterations // 2, 10))]
-        text = client_output([*common, "-B", str(port)], [*common, "-P", str(port)], port, {})
+        server = Resident(on_core(-1, [*common, "-B", str(port)]), {}, answers=False)
+        try:
+            server.await_port(port)
+            text = output_of(on_core(0, [*common, "-P", str(port), "127.0.0.1"]))
+            server.process.wait(DEADLINE)  # lets it remove its shared memory
+        finally:
+            server.stop()
         megabytes = float(text.splitlines()[-1].split()[-3])
         return size / (megabytes * 1e6)

@@ -1,6 +1,7 @@
 """Dapple against UCX, libfabric and the machine's floors, in interleaved runs."""
 
 import json
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 import plot
-from programs import BenchError, Dapple, Libfabric, Peer, Ucx, output_of
+from programs import BenchError, Dapple, Libfabric, Peer, Ucx
 from report import Table, amount, bandwidth, duration, rate, times
 
 MIB = 2**20
@@ -38,6 +39,8 @@ class Rival:
     test: str
     run: Run
     is_floor: bool = False
+    # One that is slow to start may be run only once, if it then takes this many times our time.
+    settled_at: float = math.inf
 
 
 @dataclass
@@ -52,13 +55,18 @@ def race(ours: Run, rivals: list[Rival], repeats: int) -> list[Outcome]:
     """Gives one outcome for each rival's name: that of its best test."""
     runs = [ours, *(rival.run for rival in rivals)]
     results: list[list[float]] = [[] for _ in runs]
+
+    def is_settled(index: int) -> bool:
+        return results[index][0] > rivals[index - 1].settled_at * results[0][0]
+
     for repeat in range(repeats):
         # Forwards, then backwards, so that a drift in the machine favours nobody.
         for index in sorted(range(len(runs)), reverse=repeat % 2 == 1):
-            results[index].append(runs[index]())
+            if repeat == 0 or index == 0 or not is_settled(index):
+                results[index].append(runs[index]())
     best: dict[str, Outcome] = {}
     for rival, theirs in zip(rivals, results[1:], strict=True):
-        speed_up = median(their / our for their, our in zip(theirs, results[0], strict=True))
+        speed_up = median(their / our for their, our in zip(theirs, results[0], strict=False))
         if rival.name not in best or speed_up < best[rival.name].speed_up:
             best[rival.name] = Outcome(rival, median(results[0]), median(theirs), speed_up)
     return list(best.values())
@@ -105,12 +113,17 @@ FLOORS = {
 }
 
 
-def contest(
-    setup: Setup, benchmark: str, adapter: str, size: int, share: float, repeats: int
-) -> list[Outcome]:
-    seconds = share * setup.seconds
+def contest(setup: Setup, benchmark: str, adapter: str, size: int, in_sweep: bool) -> list[Outcome]:
+    share, repeats = (SWEEP_SHARE, setup.few_repeats) if in_sweep else (1, setup.repeats)
     rivals = [
-        Rival(peer.name, test, partial(peer.seconds_each, adapter, test, size, seconds))
+        Rival(
+            peer.name,
+            test,
+            partial(peer.seconds_each, adapter, test, size, share * setup.seconds),
+            settled_at=SETTLED_AT[adapter]
+            if in_sweep and isinstance(peer, Libfabric)
+            else math.inf,
+        )
         for peer in setup.peers
         for test in peer_tests(peer, benchmark, adapter)
     ]
@@ -144,12 +157,14 @@ TARGETS = {
 }
 SHM_SIZES = [2**power for power in range(3, 23)]
 SWEEP_SHARE = 0.25
+# For libfabric, which takes 0.7 s to start. The sweep on tcp has no target to decide.
+SETTLED_AT = {"shm": 1.5, "tcp": 0}
 
 
 def compare(setup: Setup, adapter: str, measures: list[tuple[str, int]]) -> Table:
     table = Table(("Measure", "Dapple", "Against", "Its figure", "Speed-up", "Target"))
     for benchmark, size in measures:
-        outcomes = contest(setup, benchmark, adapter, size, 1, setup.repeats)
+        outcomes = contest(setup, benchmark, adapter, size, in_sweep=False)
         setup.headlines[adapter, benchmark, size] = outcomes
         target = TARGETS[adapter].get((benchmark, size))
         lead = f"{amount(size)} {TITLES[benchmark]}", figure(benchmark, size, outcomes[0].ours)
@@ -260,10 +275,7 @@ def sweep(setup: Setup, adapter: str) -> Table:
     sizes = SHM_SIZES if adapter == "shm" else SHM_SIZES[::3]
 
     def results(benchmark: str, title: str) -> Sweep:
-        found = {
-            size: contest(setup, benchmark, adapter, size, SWEEP_SHARE, setup.few_repeats)
-            for size in sizes
-        }
+        found = {size: contest(setup, benchmark, adapter, size, in_sweep=True) for size in sizes}
         if setup.plots:
             draw(setup.plots / f"{adapter}-{title}.svg", adapter, benchmark, found)
         return found
@@ -277,11 +289,11 @@ def touching_sweep(setup: Setup) -> Table:
     ucx = next((peer for peer in setup.peers if isinstance(peer, Ucx)), None)
     if not ucx:
         raise BenchError("it needs UCX")
-    name, program = ucx.name, ucx.compile_touching(setup.dapple)
+    name, program = ucx.name, ucx.start_touching(setup.dapple)
 
     def theirs(benchmark: str, size: int) -> float:
-        command = [str(program), benchmark, "-s", str(size), "-t", str(SWEEP_SHARE * setup.seconds)]
-        return float(json.loads(output_of(command, Ucx.settings("shm")))["seconds"])
+        program.tell(f"{benchmark} {size} {SWEEP_SHARE * setup.seconds}")
+        return float(json.loads(program.answer("{"))["seconds"])
 
     def results(benchmark: str) -> Sweep:
         return {

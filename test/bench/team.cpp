@@ -93,10 +93,11 @@ int Team::run(int ranks, double deadline_seconds, const std::function<void(Team&
       Team team(shared, rank, ranks);
       team.pin(ranks > 2 ? Cores::both : rank == 0 ? Cores::first : Cores::second);
       body(team);
-      return 0;
+      std::exit(0);
     }
     children.push_back(child);
   }
+  for (const int socket : shared.sockets) close(socket);
   return reap(std::move(children));
 }
 

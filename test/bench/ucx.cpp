@@ -1,10 +1,13 @@
 // UCX's tagged sends in the two benchmarks that touch every byte, which ucx_perftest cannot do.
-// bench.py compiles it against the UCX that it measures.
+// bench.py compiles it against the UCX that it measures. Each line of its input is a run:
+//
+//   latency-touch|send-touch BYTES SECONDS
 #include <ucp/api/ucp.h>
 
+#include <iostream>
+#include <string>
 #include <vector>
 
-#include "test/bench/command_line.hpp"
 #include "test/bench/payload.hpp"
 
 namespace dapple::bench {
@@ -125,14 +128,15 @@ void ucx_stream(Team& team, const Options& options) {
   team.report({{"seconds", each}});
 }
 
-constexpr Benchmark benchmarks[] = {
-    {"latency-touch", 2, ucx_latency, "half a round trip, writing and reading every byte"},
-    {"send-touch", 2, ucx_stream, "one of a stream of sends, likewise"},
-};
-
 }  // namespace
 }  // namespace dapple::bench
 
-int main(int argc, char** argv) {
-  return dapple::bench::run_command_line(dapple::bench::benchmarks, argc, argv);
+// UCX spends 0.4 s on loading, so one process serves every run.
+int main() {
+  using namespace dapple::bench;
+  Options options;
+  for (std::string name; std::cin >> name >> options.size >> options.seconds;) {
+    const auto benchmark = name == "latency-touch" ? ucx_latency : ucx_stream;
+    if (Team::run(2, 60, [&](Team& team) { benchmark(team, options); }) != 0) return 1;
+  }
 }
