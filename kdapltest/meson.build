@@ -1,5 +1,16 @@
 fmt = dependency('fmt', version: '>= 9')
 
+# The time of a test goes into the library, so this is built for a quick first run.
+kdapltest_options = unity_build + ['unity_size=32', 'optimization=1']
+
+# It names uDAPL's types, so it cannot share a batch with files that include kdat.h.
+kdapltest_failure = static_library(
+  'kdapltest-failure',
+  'failure.cpp',
+  dependencies: [dat_base_dep, fmt],
+  override_options: kdapltest_options,
+)
+
 # These touch no file and make no DAT call, so tests and fuzzers take them on their own.
 kdapltest_parsers_dep = declare_dependency(
   link_with: static_library(
@@ -11,6 +22,7 @@ kdapltest_parsers_dep = declare_dependency(
     'plan.cpp',
     'wire.cpp',
     dependencies: [dat_base_dep, fmt],
+    override_options: kdapltest_options,
   ),
   dependencies: [dat_base_dep, fmt],
 )
@@ -27,7 +39,6 @@ kdapltest_parts_dep = declare_dependency(
     'endpoint.cpp',
     'events.cpp',
     'fabric.cpp',
-    'failure.cpp',
     'interruption.cpp',
     'limits.cpp',
     'performance.cpp',
@@ -40,7 +51,9 @@ kdapltest_parts_dep = declare_dependency(
     'stream.cpp',
     'transaction.cpp',
     'worker.cpp',
+    link_with: kdapltest_failure,
     dependencies: kdapltest_deps,
+    override_options: kdapltest_options,
   ),
   dependencies: kdapltest_deps,
 )
@@ -50,6 +63,7 @@ kdapltest = executable(
   'main.cpp',
   cpp_args: '-DDAPPLE_VERSION="@0@"'.format(meson.project_version()),
   dependencies: kdapltest_parts_dep,
+  override_options: ['optimization=1'],
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
   install: true,
 )

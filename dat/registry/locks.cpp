@@ -8,22 +8,22 @@ namespace dat {
 
 namespace {
 
-constinit std::mutex data;
-constinit std::mutex loading;
+constinit std::mutex the_data_mutex;
+constinit std::mutex the_loading_mutex;
 
 // A thread that holds `loading` may be waiting for a lock that a provider's own fork handler has
 // taken, so fork does not wait for it. That thread does not exist in the child.
 [[gnu::constructor]] void prepare_for_fork() {
-  pthread_atfork([] { data.lock(); }, [] { data.unlock(); },
+  pthread_atfork([] { the_data_mutex.lock(); }, [] { the_data_mutex.unlock(); },
                  [] {
-                   data.unlock();
-                   std::construct_at(&loading);
+                   the_data_mutex.unlock();
+                   std::construct_at(&the_loading_mutex);
                  });
 }
 
 }  // namespace
 
-std::mutex& data_mutex() { return data; }
-std::mutex& loading_mutex() { return loading; }
+std::mutex& data_mutex() { return the_data_mutex; }
+std::mutex& loading_mutex() { return the_loading_mutex; }
 
 }  // namespace dat

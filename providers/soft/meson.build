@@ -3,6 +3,7 @@ soft_lib = static_library(
   'acceptor.cpp',
   'keys.cpp',
   dependencies: dapl_provider_dep,
+  override_options: unity_build,
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
   install: true,

@@ -6,6 +6,7 @@ tcp_protocol_lib = static_library(
   'dapl-iwarp',
   tcp_protocol_sources,
   dependencies: [soft_dep, isal],
+  override_options: unity_build,
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )
@@ -22,6 +23,7 @@ tcp_plugin = shared_library(
   'socket.cpp',
   'transport.cpp',
   dependencies: tcp_protocol_dep,
+  override_options: unity_build,
   kwargs: plugin_options,
 )
 plugins += tcp_plugin
