@@ -17,9 +17,23 @@
 namespace {
 
 using namespace dapl;
-using namespace std::chrono_literals;
 
-enum class Kind : std::uint8_t { hello, welcome, reject, send, write, read, answer, refusal };
+enum class Kind : std::uint8_t {
+  // Set-up.
+  hello,
+  welcome,
+  reject,
+  // Requests. A send starts as an offer, and its data follows once the peer is ready.
+  offer,
+  send,
+  write,
+  read,
+  // Answers. That to a read has the data.
+  ready,
+  done,
+  data,
+  refusal
+};
 
 /// A message is cut into packets, each with the whole message's header and its own offset.
 struct Header {
@@ -131,7 +145,8 @@ class PacketListener final : public Listener {
   std::list<Caller> callers_;
 };
 
-/// Carries out one request at a time, so requests complete in order and fences need no work.
+/// Carries out one request at a time, and completes it when the peer has answered. So requests
+/// complete in order, fences and disconnects need little work, and no packet ever has to wait.
 class PacketConnection final : public soft::Connection {
  public:
   PacketConnection(Reactor& reactor, soft::Keys& keys, ConnectionHost& host,
@@ -140,8 +155,7 @@ class PacketConnection final : public soft::Connection {
         keys_(keys),
         host_(host),
         hello_{.kind = Kind::hello, .reads_in = spec.reads_in, .reads_out = spec.reads_out},
-        watch_(reactor, [this](std::uint32_t events) { on_ready(events); }),
-        grace_(reactor, [this] { end(Outcome::disconnected, "the peer closed"); }) {}
+        watch_(reactor, [this](std::uint32_t) { on_ready(); }) {}
 
   void connect(const ConnectSpec& spec) override {
     if (!spec.address.is_local())
@@ -168,30 +182,34 @@ class PacketConnection final : public soft::Connection {
   void post_request(const Work& /*work*/) noexcept override { send_all(); }
 
   void receive_available() noexcept override {
-    if (!std::exchange(starved_, false)) return;
-    grace_.stop();
-    on_ready(0);
+    if (!offer_) return;
+    answer_offer();
+    send_all();
+  }
+
+  void begin_disconnect() noexcept override {
+    disconnecting_ = true;
+    receive_available();
   }
 
  private:
-  void on_ready(std::uint32_t events) noexcept {
-    // What a peer sent before closing is still due, if a receive comes for it soon.
-    if (starved_ && (events & EPOLLHUP) != 0) grace_.start(1s);
-    for (int share = 16; share > 0 && !ended_ && !starved_ && receive_one();) --share;
+  /// How far the oldest request has come.
+  enum class Step { start, offered, sending, sent };
+
+  void on_ready() noexcept {
+    for (int share = 16; share > 0 && !ended_ && receive_one();) --share;
     send_all();
   }
 
   bool receive_one() noexcept {
     Packet packet;
-    const long size = recv(socket_.get(), &packet, sizeof packet, MSG_PEEK);
+    const long size = recv(socket_.get(), &packet, sizeof packet, 0);
     if (size < 0) return errno == ECONNRESET;  // Reported ahead of packets that are still queued.
     if (size < long{sizeof(Header)}) {
       end(connected_ ? Outcome::disconnected : Outcome::refused, "the peer closed");
       return false;
     }
     handle(packet.header, packet.bytes(size));
-    while (!starved_ && recv(socket_.get(), nullptr, 0, 0) < 0 && errno == ECONNRESET) {
-    }
     return true;
   }
 
@@ -210,30 +228,63 @@ class PacketConnection final : public soft::Connection {
       last ? cursor.write_last(payload) : cursor.write(payload);
     };
 
-    if (header.kind == Kind::send) {
-      const auto [match, receive] = soft::match_receive(host_, keys_, header.length);
-      starved_ = match == soft::Match::wait;
-      ended_ = !starved_ && match != soft::Match::ready;
-      if (receive == nullptr) return;
+    if (header.kind == Kind::offer) {
+      offer_ = header.length;
+      answer_offer();
+    } else if (header.kind == Kind::send) {
+      const Work* receive = receive_for(header.length);
+      if (receive == nullptr) return end(Outcome::broken, "the peer sent data unasked");
       place(receive->segments());
-      if (last) host_.complete_receive(DAT_DTO_SUCCESS, {header.length, 0, {}, header.solicited});
+      if (!last) return;
+      host_.complete_receive(DAT_DTO_SUCCESS, {header.length, 0, {}, header.solicited});
+      answer_ = {Kind::done};
     } else if (header.kind == Kind::write) {
       const auto target = grant(header, soft::Access::write);
       const Segment whole{reinterpret_cast<std::uintptr_t>(target.data), header.length};
       if (target) place({&whole, 1});
+      if (last) answer_ = {Kind::done};
     } else if (header.kind == Kind::read) {
       if (hello_.reads_in == 0) return refuse(DAT_DTO_ERR_REMOTE_RESPONDER, "reads are off");
       answer_ = header;
-      answer_->kind = Kind::answer;
-    } else if (header.kind == Kind::answer && reading_ && header.length == current().length) {
+      answer_->kind = Kind::data;
+    } else if (header.kind == Kind::ready && step_ == Step::offered) {
+      step_ = Step::sending;
+    } else if (header.kind == Kind::done && step_ != Step::start) {
+      finish(DAT_DTO_SUCCESS);
+    } else if (header.kind == Kind::data && step_ == Step::sent &&
+               current().operation == Operation::read && header.length == current().length) {
       if (!keys_.still_registered(current())) return finish(DAT_DTO_ERR_LOCAL_PROTECTION);
       place(current().segments());
       if (last) finish(DAT_DTO_SUCCESS);
     } else {
-      const bool blamed = header.kind == Kind::refusal && reading_;
       end(Outcome::broken, "the peer refused a request");
-      if (blamed) finish(static_cast<Status>(header.key));
+      if (header.kind == Kind::refusal && step_ != Step::start) {
+        finish(static_cast<Status>(header.key));
+      }
     }
+  }
+
+  /// Null if there is none yet, or if it does not fit, which ends the connection.
+  const Work* receive_for(std::uint32_t length) noexcept {
+    const auto [match, receive] = soft::match_receive(host_, keys_, length);
+    if (match != soft::Match::ready && match != soft::Match::wait) {
+      refuse(DAT_DTO_ERR_REMOTE_RESPONDER, "a message did not fit its receive");
+    }
+    return receive;
+  }
+
+  /// A consumer that is disconnecting gives up the first message that has no receive, and all
+  /// after.
+  void answer_offer() noexcept {
+    if (!giving_up_ && receive_for(*offer_) != nullptr) {
+      answer_ = {Kind::ready};
+    } else if (disconnecting_) {
+      giving_up_ = true;
+      answer_ = {Kind::done};
+    } else {
+      return;
+    }
+    offer_.reset();
   }
 
   /// Asked again for each packet, because the consumer may free the region between two.
@@ -247,15 +298,20 @@ class PacketConnection final : public soft::Connection {
     blocked_ = false;
     while (!ended_ && (answer_ ? send_answer() : send_request())) {
     }
-    if (ended_ || grace_.running()) return watch_.stop();
+    if (ended_) return watch_.stop();
     try {
-      watch_.start(socket_.get(), (starved_ ? 0U : EPOLLIN) | (blocked_ ? EPOLLOUT : 0U));
+      watch_.start(socket_.get(), EPOLLIN | (blocked_ ? EPOLLOUT : 0U));
     } catch (const Error& error) {
       end(Outcome::broken, error.what());
     }
   }
 
   bool send_answer() noexcept {
+    if (answer_->kind != Kind::data) {
+      if (!send(*answer_, {})) return false;
+      answer_.reset();
+      return true;
+    }
     const auto source = grant(*answer_, soft::Access::read);
     const std::uint32_t piece = next_piece(*answer_);
     if (!source || !send(*answer_, {source.data + answer_->offset, piece})) return false;
@@ -264,11 +320,16 @@ class PacketConnection final : public soft::Connection {
   }
 
   bool send_request() noexcept {
-    if (reading_ || host_.requests().empty()) return false;
+    if (step_ == Step::offered || step_ == Step::sent || host_.requests().empty()) return false;
     const Work& work = current();
     Header header{Kind::read, work.solicited(), work.length,
                   sent_,      work.remote_key,  work.remote_address};
-    if (work.operation == Operation::read) return reading_ = send(header, {});
+    if (step_ == Step::start && work.operation != Operation::write) {
+      const bool reads = work.operation == Operation::read;
+      header.kind = reads ? Kind::read : Kind::offer;
+      if (send(header, {})) step_ = reads ? Step::sent : Step::offered;
+      return false;
+    }
     if (!keys_.still_registered(work)) {
       finish(DAT_DTO_ERR_LOCAL_PROTECTION);
       return false;
@@ -281,8 +342,7 @@ class PacketConnection final : public soft::Connection {
     cursor.skip(sent_);
     cursor.read(piece);
     if (!send(header, piece)) return false;
-    // Once the kernel has the bytes they survive this process, as a completed send must.
-    if ((sent_ += piece.size()) == work.length) finish(DAT_DTO_SUCCESS);
+    step_ = (sent_ += piece.size()) == work.length ? Step::sent : Step::sending;
     return true;
   }
 
@@ -297,7 +357,7 @@ class PacketConnection final : public soft::Connection {
 
   void finish(Status status) noexcept {
     sent_ = 0;
-    reading_ = false;
+    step_ = Step::start;
     ended_ |= status != DAT_DTO_SUCCESS;
     host_.complete_request(status);
   }
@@ -317,13 +377,13 @@ class PacketConnection final : public soft::Connection {
   Header hello_;
   Descriptor socket_;
   Watch watch_;  // After the socket, so that it is destroyed first.
-  Timer grace_;
   bool connected_ = false, ended_ = false;
-  bool starved_ = false;  // the next packet waits for a receive
+  bool disconnecting_ = false, giving_up_ = false;
   bool blocked_ = false;  // the socket is full
-  bool reading_ = false;  // the current request awaits its answer
-  std::uint32_t sent_ = 0;
-  std::optional<Header> answer_;  // to the peer's read
+  Step step_ = Step::start;
+  std::uint32_t sent_ = 0;              // bytes of the oldest request
+  std::optional<std::uint32_t> offer_;  // the length of a message that waits for a receive
+  std::optional<Header> answer_;        // to the peer's request
 };
 
 class PacketTransport final : public soft::Transport {
