@@ -200,8 +200,9 @@ def summary(setup: Setup) -> Table | None:
     for adapter, benchmark, size in keys:
         outcomes = setup.headlines[adapter, benchmark, size]
         speed_ups = {each.rival.name: times(each.speed_up) for each in outcomes}
+        kind = "" if benchmark == "latency" else " rate" if size == 8 else " bandwidth"
         table.add(
-            f"{adapter}, {amount(size)} {TITLES[benchmark]}",
+            f"{adapter}, {amount(size)} {TITLES[benchmark]}{kind}",
             figure(benchmark, size, outcomes[0].ours),
             *(speed_ups.get(peer.name, "") for peer in setup.peers),
         )

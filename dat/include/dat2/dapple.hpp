@@ -351,7 +351,8 @@ struct AsyncEvent : DAT_ASYNCH_ERROR_EVENT_DATA {
 struct SoftwareEvent : DAT_SOFTWARE_EVENT_DATA {};
 
 struct Event : DAT_EVENT {
-  Event() noexcept {}  // Left unset, since a dequeue fills it.
+  // NOLINTNEXTLINE(modernize-use-equals-default): that would zero what a dequeue is about to fill.
+  Event() noexcept {}
   explicit Event(const DAT_EVENT& event) noexcept : DAT_EVENT(event) {}
 
   /// Calls the handler that takes the event's kind. One that takes `const auto&` gets the rest,
