@@ -38,6 +38,13 @@ cpp.has_header('valgrind/memcheck.h', required: true)
 # Most of a small file's compile time goes into the headers, so the files are compiled in batches.
 unity_build = ['unity=on', 'unity_size=16']
 
+# Each of these turns off an optimisation that makes a post or a poll longer.
+short_path_args = cpp.get_supported_arguments(
+  '-fno-tree-slp-vectorize',
+  '-fno-devirtualize-speculatively',
+  '--param=logical-op-non-short-circuit=0',
+)
+
 # Internal headers are named from the top of the tree, as in "dapl/provider/transport.hpp".
 source_root = include_directories('.')
 

@@ -54,8 +54,7 @@ dapl_core_lib = shared_library(
   cpp_args: [
     '-DDAPPLE_VERSION_MAJOR=' + version_parts[0],
     '-DDAPPLE_VERSION_MINOR=' + version_parts[1],
-    # Both make a post longer.
-    cpp.get_supported_arguments('-fno-tree-slp-vectorize', '-fno-devirtualize-speculatively'),
+    short_path_args,
   ],
   dependencies: [dat_base_dep, boost, threads],
   override_options: unity_build,

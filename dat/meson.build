@@ -70,7 +70,7 @@ foreach name, front : fronts
     'front/common_calls.cpp',
     'front/dapple_calls.cpp',
     front['sources'],
-    cpp_args: ['-DDAT_FRONT=' + front['api'], '-fvisibility-inlines-hidden'],
+    cpp_args: ['-DDAT_FRONT=' + front['api'], '-fvisibility-inlines-hidden', short_path_args],
     dependencies: dat_base_dep,
     link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'front' / name + '.map',
     link_depends: 'front' / name + '.map',

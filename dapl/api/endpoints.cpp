@@ -86,9 +86,8 @@ DAT_RETURN ep_create_with_srq(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz, DAT_EVD_HA
   links.srq = adapter->find<Srq>(srq);
   if (!links.srq) return stale<Srq>();
   if (const DAT_RETURN refusal = check_srq_zone(*adapter, links, DAT_INVALID_ARG2)) return refusal;
-  if (wanted == nullptr)
-    return bad_argument(DAT_INVALID_ARG7, "an EP with an SRQ needs attributes");
-  DAT_EP_ATTR values = *wanted;
+  DAT_EP_ATTR values =
+      wanted != nullptr ? *wanted : EndpointAttributes::defaults(adapter->capabilities()).get();
   values.max_recv_iov = links.srq->segments();
   const auto attributes = EndpointAttributes::checked(values, adapter->capabilities(),
                                                       adapter->label(), DAT_INVALID_ARG7);

@@ -20,7 +20,7 @@ struct Entry;
 
 template <auto call, class Subject, class... Arguments>
 struct Entry<call, DAT_RETURN (*)(Subject, Arguments...)> {
-  static DAT_RETURN guarded(Subject subject, Arguments... arguments) noexcept {
+  [[gnu::noinline]] static DAT_RETURN guarded(Subject subject, Arguments... arguments) noexcept {
     const dat::CancelState no_cancel;
     try {
       return call(subject, arguments...);

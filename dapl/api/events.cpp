@@ -2,6 +2,7 @@
 
 #include "dapl/api/checks.hpp"
 #include "dapl/api/entry.hpp"
+#include "dapl/api/short_path.hpp"
 #include "dapl/event/evd.hpp"
 
 namespace dapl::api {
@@ -57,19 +58,37 @@ DAT_RETURN evd_free(DAT_EVD_HANDLE handle) {
   });
 }
 
-DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
-  Locked<Evd> evd(handle);
-  if (!evd) return stale<Evd>();
-  if (event == nullptr) return null_result(DAT_INVALID_ARG2);
-  if (evd->has_waiter()) return has_waiter();
-  if (evd->dequeue(*event)) return DAT_SUCCESS;
-  if (evd->adapter().poller().should_step_aside()) {
-    evd.release().step_aside();
+/// Takes over the lock, which is held.
+[[gnu::noinline]] DAT_RETURN poll_and_dequeue(Evd& evd, DAT_EVENT& event) noexcept {
+  Poller& poller = evd.poller();
+  Lock& lock = poller.lock();
+  std::unique_lock held(lock, std::adopt_lock);
+  if (evd.has_waiter()) return has_waiter();
+  if (evd.dequeue(event)) return DAT_SUCCESS;
+  const bool step_aside = poller.should_step_aside();
+  held.unlock();
+  if (step_aside) {
+    lock.step_aside();
   } else {
-    evd.release();
     relax();
   }
   return DAT_QUEUE_EMPTY;  // Bare: consumers compare it without masking.
+}
+
+[[gnu::noinline]] DAT_RETURN lock_and_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
+  Locked<Evd> evd(handle);
+  if (!evd) return stale<Evd>();
+  if (event == nullptr) return null_result(DAT_INVALID_ARG2);
+  return poll_and_dequeue(evd.hand_over(), *event);
+}
+
+DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
+  if (event != nullptr) [[likely]] {
+    if (const ShortPath<Evd> evd{handle}) [[likely]] {
+      return evd->try_dequeue(*event) ? finish(evd.lock()) : poll_and_dequeue(*evd, *event);
+    }
+  }
+  return lock_and_dequeue(handle, event);
 }
 
 [[gnu::noinline]] DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout,

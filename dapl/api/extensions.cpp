@@ -113,11 +113,13 @@ DAT_RETURN counter_operation(DAT_HANDLE handle, bool print, Arguments& arguments
   DAT_UINT64* const values = print ? nullptr : arguments.next<DAT_UINT64*>();
   const bool reset = arguments.next<int>() != 0;
 
-  Locked<Object> object(handle);
-  if (!object) return stale_object();
-  if (!print && values == nullptr) return null_result(DAT_INVALID_ARG3);
-  const CounterSet set = read_counters(*object, index, reset);
-  object.release();
+  CounterSet set;
+  {
+    const Locked<Object> object(handle);
+    if (!object) return stale_object();
+    if (!print && values == nullptr) return null_result(DAT_INVALID_ARG3);
+    set = read_counters(*object, index, reset);
+  }
   if (set.size == 0) return bad_handle(DAT_INVALID_HANDLE1, "an IA, EP or EVD");
   if (index < 0 || index > set.size) return bad_argument(DAT_INVALID_ARG2, "no such counter");
 

@@ -4,6 +4,7 @@
 
 #include "dapl/api/checks.hpp"
 #include "dapl/api/entry.hpp"
+#include "dapl/api/short_path.hpp"
 #include "dapl/endpoint/srq.hpp"
 
 namespace dapl::api {
@@ -50,11 +51,23 @@ DAT_RETURN srq_free(DAT_SRQ_HANDLE handle) {
   return DAT_SUCCESS;
 }
 
-DAT_RETURN srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
-                         DAT_DTO_COOKIE cookie) {
+DAT_RETURN srq_post_any(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                        DAT_DTO_COOKIE cookie) {
   const Locked<Srq> srq(handle);
   if (!srq) return stale<Srq>();
   return srq->post({count, triplets}, cookie);
+}
+
+DAT_RETURN srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                         DAT_DTO_COOKIE cookie) noexcept {
+  if (count != 1 || triplets == nullptr) [[unlikely]] {
+    return entry<srq_post_any>(handle, count, triplets, cookie);
+  }
+  if (const ShortPath<Srq> srq{handle}) [[likely]] {
+    if (srq->try_post(*triplets, cookie)) return finish(srq.lock());
+    handle = srq.decline();
+  }
+  return entry<srq_post_any>(handle, 1, triplets, cookie);
 }
 
 DAT_RETURN srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth) {
@@ -79,7 +92,7 @@ void install_srq_calls(DAT_PROVIDER& table) {
   table.srq_create_func = entry<srq_create>;
   table.srq_query_func = entry<query<Srq, DAT_SRQ_FIELD_ALL, DAT_SRQ_PARAM_MASK, DAT_SRQ_PARAM>>;
   table.srq_free_func = entry<srq_free>;
-  table.srq_post_recv_func = entry<srq_post_recv>;
+  table.srq_post_recv_func = srq_post_recv;
   table.srq_resize_func = entry<srq_resize>;
   table.srq_set_lw_func = entry<srq_set_lw>;
 }

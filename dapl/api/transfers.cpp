@@ -1,120 +1,128 @@
-// Posting to an endpoint. The three most common posts first try Endpoint::prepare_simple, and leave
-// everything else, errors included, to a second function that is out of line.
+// Posting to an endpoint.
 
 #include "dapl/api/transfers.hpp"
 
-#include <mutex>
-
 #include "dapl/api/checks.hpp"
 #include "dapl/api/entry.hpp"
+#include "dapl/api/short_path.hpp"
 
 namespace dapl::api {
 namespace {
 
-/// For a post that the simple path declined; it still has the lock.
-template <class Post>
-[[gnu::noinline]] DAT_RETURN post_checked(const Endpoint& endpoint, Post post) noexcept {
-  try {
-    return post();
-  } catch (...) {
-    return report_exception(&endpoint.adapter());
-  }
+template <Operation operation>
+DAT_RETURN post_any_message(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                            DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
+  const Locked<Endpoint> endpoint(handle);
+  if (!endpoint) return stale<Endpoint>();
+  if (operation == Operation::receive)
+    return endpoint->post_receive({count, triplets}, cookie, flags);
+  return endpoint->post_request({.cookie = cookie.as_64, .operation = operation}, {count, triplets},
+                                flags, DAT_INVALID_ARG5);
 }
 
-/// Posts a send or a receive, if it is a simple one.
-template <Operation operation, auto find>
-[[gnu::always_inline]] inline bool post_simple(Endpoint& endpoint, Scatter scatter,
-                                               DAT_DTO_COOKIE cookie,
-                                               DAT_COMPLETION_FLAGS flags) noexcept {
-  const Work* work = endpoint.prepare_simple<operation, find>(scatter, cookie, flags);
-  if (work == nullptr) [[unlikely]] {
+template <Operation operation>
+DAT_RETURN post_any_rdma(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                         DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
+                         DAT_COMPLETION_FLAGS flags) {
+  const Locked<Endpoint> endpoint(handle);
+  if (!endpoint) return stale<Endpoint>();
+  return post_rdma(*endpoint, {.cookie = cookie.as_64, .operation = operation}, {count, triplets},
+                   remote, DAT_INVALID_ARG5, flags, DAT_INVALID_ARG6);
+}
+
+// The second halves of the short posts. They are apart because they call the provider, and so save
+// registers, which the first halves then need not.
+
+[[gnu::noinline]] DAT_RETURN announce_receive(Endpoint& endpoint, const Work& work,
+                                              Lock& lock) noexcept {
+  endpoint.connector().post_receive(work);
+  return finish(lock);
+}
+
+[[gnu::noinline]] DAT_RETURN start(Endpoint& endpoint, const Work& work, Lock& lock) noexcept {
+  endpoint.start_request(work);
+  return finish(lock);
+}
+
+[[gnu::noinline]] DAT_RETURN send_at_once(Endpoint& endpoint, std::uint64_t address,
+                                          DAT_LMR_TRIPLET* triplet, DAT_DTO_COOKIE cookie,
+                                          DAT_COMPLETION_FLAGS flags) noexcept {
+  const Bytes message(reinterpret_cast<const std::byte*>(address), triplet->segment_length);
+  if (endpoint.send_at_once(message, cookie, flags)) [[likely]] {
+    return finish(endpoint.lock());
+  }
+  DAT_EP_HANDLE handle = endpoint.handle();
+  endpoint.lock().unlock();
+  return entry<post_any_message<Operation::send>>(handle, 1, triplet, cookie, flags);
+}
+
+[[gnu::always_inline]] inline bool is_usual(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
+                                            std::uint32_t flags, bool is_request) noexcept {
+  constexpr std::uint32_t suppress = DAT_COMPLETION_SUPPRESS_FLAG;
+  if (count != 1 || triplets == nullptr) [[unlikely]] {
     return false;
   }
-  if constexpr (operation == Operation::receive) {
-    endpoint.start_receive(*work);
-  } else {
-    endpoint.start_request(*work);
+  if ((flags & ~(is_request ? suppress : 0)) == 0) [[likely]] {
+    return true;
   }
-  return true;
+  // Beside the flag that suppresses success, the unsignalled one changes nothing.
+  return is_request && flags == (suppress | DAT_COMPLETION_UNSIGNALLED_FLAG);
 }
 
-template <Operation operation>
-[[gnu::noinline]] DAT_RETURN post_locked(Endpoint& endpoint, DAT_COUNT count,
-                                         DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
-                                         DAT_COMPLETION_FLAGS flags) noexcept {
-  if (post_simple<operation, &KeyTable<Extent>::find>(endpoint, {count, triplets}, cookie, flags)) {
-    return DAT_SUCCESS;
-  }
-  return post_checked(endpoint, [=, &endpoint] {
-    if constexpr (operation == Operation::receive) {
-      return endpoint.post_receive({count, triplets}, cookie, flags);
-    } else {
-      return endpoint.post_request({.cookie = cookie.as_64, .operation = operation},
-                                   {count, triplets}, flags, DAT_INVALID_ARG5);
+DAT_RETURN ep_post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                        DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) noexcept {
+  constexpr auto general = entry<post_any_message<Operation::receive>>;
+  if (!is_usual(count, triplets, flags, false))
+    return general(handle, count, triplets, cookie, flags);
+  if (const ShortPath<Endpoint> endpoint{handle}) [[likely]] {
+    if (const Work* work = endpoint->prepare<Operation::receive>(*triplets, cookie, 0)) [[likely]] {
+      if (endpoint->start_receive()) return announce_receive(*endpoint, *work, endpoint.lock());
+      return finish(endpoint.lock());
     }
-  });
+    handle = endpoint.decline();
+  }
+  return general(handle, 1, triplets, cookie, flags);
+}
+
+DAT_RETURN ep_post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                        DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) noexcept {
+  constexpr auto general = entry<post_any_message<Operation::send>>;
+  if (!is_usual(count, triplets, flags, true))
+    return general(handle, count, triplets, cookie, flags);
+  if (const ShortPath<Endpoint> endpoint{handle}) [[likely]] {
+    if (std::uint64_t address = 0; endpoint->may_send_at_once(*triplets)) [[likely]] {
+      if (endpoint->resolve_one(*triplets, Direction::source, address)) [[likely]] {
+        return send_at_once(*endpoint, address, triplets, cookie, flags);
+      }
+    } else if (const Work* work = endpoint->prepare<Operation::send>(*triplets, cookie, flags)) {
+      return start(*endpoint, *work, endpoint.lock());
+    }
+    handle = endpoint.decline();
+  }
+  return general(handle, 1, triplets, cookie, flags);
 }
 
 template <Operation operation>
-[[gnu::noinline]] DAT_RETURN lock_and_post(DAT_EP_HANDLE handle, DAT_COUNT count,
-                                           DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
-                                           DAT_COMPLETION_FLAGS flags) noexcept {
-  const Locked<Endpoint> endpoint(handle);
-  if (!endpoint) return stale<Endpoint>();
-  return post_locked<operation>(*endpoint, count, triplets, cookie, flags);
-}
-
-/// dat_ep_post_send and dat_ep_post_recv. Unlike Locked, it never waits for the lock here, so no
-/// argument has to be saved across a call.
-template <Operation operation>
-DAT_RETURN ep_post(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
-                   DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) noexcept {
-  const dat::HandleSlot* slot = dat::find_slot(handle);
-  if (slot == nullptr || count != 1) [[unlikely]] {
-    return lock_and_post<operation>(handle, count, triplets, cookie, flags);
+DAT_RETURN ep_post_rdma(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                        DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
+                        DAT_COMPLETION_FLAGS flags) noexcept {
+  constexpr auto general = entry<post_any_rdma<operation>>;
+  constexpr bool reads = operation == Operation::read;
+  if (!is_usual(count, triplets, flags, true) || remote == nullptr ||
+      (reads ? remote->segment_length - 1 >= triplets->segment_length
+             : remote->segment_length < triplets->segment_length)) [[unlikely]] {
+    return general(handle, count, triplets, cookie, remote, flags);
   }
-  auto* lock = static_cast<Lock*>(slot->guard.load(std::memory_order_acquire));
-  if (lock == nullptr || !lock->try_lock()) [[unlikely]] {
-    return lock_and_post<operation>(handle, 1, triplets, cookie, flags);
+  if (const ShortPath<Endpoint> endpoint{handle}) [[likely]] {
+    if (Work* work = endpoint->prepare<operation>(*triplets, cookie, flags)) [[likely]] {
+      if (reads) work->length = work->only_segment.length = remote->segment_length;
+      work->remote_address = remote->virtual_address;
+      work->remote_key = remote->rmr_context;
+      return start(*endpoint, *work, endpoint.lock());
+    }
+    handle = endpoint.decline();
   }
-  const std::lock_guard held(*lock, std::adopt_lock);
-  auto* endpoint = object_in<Endpoint>(*slot, *lock);
-  if (endpoint == nullptr) [[unlikely]] {
-    return stale<Endpoint>();
-  }
-  if (post_simple<operation, &KeyTable<Extent>::find_at_once>(*endpoint, {1, triplets}, cookie,
-                                                              flags)) [[likely]] {
-    return DAT_SUCCESS;
-  }
-  return post_locked<operation>(*endpoint, 1, triplets, cookie, flags);
-}
-
-DAT_RETURN ep_post_rdma_write(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
-                              DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
-                              DAT_COMPLETION_FLAGS flags) noexcept {
-  const Locked<Endpoint> locked(handle);
-  if (!locked) return stale<Endpoint>();
-  Endpoint& endpoint = *locked;
-  Work* work = endpoint.prepare_simple<Operation::write>({count, triplets}, cookie, flags);
-  if (work != nullptr && remote != nullptr && work->length <= remote->segment_length) [[likely]] {
-    work->remote_address = remote->virtual_address;
-    work->remote_key = remote->rmr_context;
-    endpoint.start_request(*work);
-    return DAT_SUCCESS;
-  }
-  return post_checked(endpoint, [=, &endpoint] {
-    return post_rdma(endpoint, {.cookie = cookie.as_64, .operation = Operation::write},
-                     {count, triplets}, remote, DAT_INVALID_ARG5, flags, DAT_INVALID_ARG6);
-  });
-}
-
-DAT_RETURN ep_post_rdma_read(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
-                             DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
-                             DAT_COMPLETION_FLAGS flags) {
-  const Locked<Endpoint> endpoint(handle);
-  if (!endpoint) return stale<Endpoint>();
-  return post_rdma(*endpoint, {.cookie = cookie.as_64, .operation = Operation::read},
-                   {count, triplets}, remote, DAT_INVALID_ARG5, flags, DAT_INVALID_ARG6);
+  return general(handle, 1, triplets, cookie, remote, flags);
 }
 
 DAT_RETURN ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count,
@@ -159,10 +167,10 @@ DAT_RETURN post_rdma(Endpoint& endpoint, const Work& wanted, Scatter scatter,
 }
 
 void install_transfer_calls(DAT_PROVIDER& table) {
-  table.ep_post_send_func = ep_post<Operation::send>;
-  table.ep_post_recv_func = ep_post<Operation::receive>;
-  table.ep_post_rdma_write_func = ep_post_rdma_write;
-  table.ep_post_rdma_read_func = entry<ep_post_rdma_read>;
+  table.ep_post_send_func = ep_post_send;
+  table.ep_post_recv_func = ep_post_recv;
+  table.ep_post_rdma_write_func = ep_post_rdma<Operation::write>;
+  table.ep_post_rdma_read_func = ep_post_rdma<Operation::read>;
   table.ep_post_send_with_invalidate_func = entry<ep_post_send_with_invalidate>;
   table.ep_post_rdma_read_to_rmr_func = entry<ep_post_rdma_read_to_rmr>;
 }

@@ -65,6 +65,8 @@ void Connector::with_connection(Start&& start) {
     connection_ = endpoint_.adapter().transport().create_connection(endpoint_, connection_spec());
     endpoint_.adapter().tally().connections.add(1);
   }
+  shortcuts_ = connection_->shortcuts();
+  wants_next_receive_ = shortcuts_.needs_every_receive;
   try {
     std::forward<Start>(start)(*connection_);
   } catch (...) {
@@ -78,7 +80,7 @@ void Connector::drop_connection() noexcept {
   connection_.reset();
   reserved_.reset();
   outcome_.reset();
-  established_ = awaiting_peer_ = false;
+  established_ = awaiting_peer_ = wants_next_receive_ = false;
   endpoint_.stop_waiting_for_srq();
 }
 

@@ -53,6 +53,15 @@ class Connector final : public Unsettled {
 
   // For the endpoint
 
+  std::uint32_t max_send_at_once() const noexcept { return shortcuts_.max_send_at_once; }
+  /// Whether the connection is to be told of the next receive that is posted.
+  bool wants_next_receive() const noexcept { return wants_next_receive_; }
+  void note_lack_of_receive() noexcept { wants_next_receive_ = true; }
+  void post_receive(const Work& work) noexcept {
+    wants_next_receive_ = shortcuts_.needs_every_receive;
+    connection_->post_receive(work);
+  }
+
   void settle() noexcept override;
   /// A message can arrive together with the end of the handshake, and must not be reported first.
   void announce_establishment() noexcept;
@@ -94,6 +103,8 @@ class Connector final : public Unsettled {
   void note_failure(std::string_view cause) noexcept;
 
   std::unique_ptr<Connection> connection_;
+  bool wants_next_receive_ = false;
+  Shortcuts shortcuts_;
   Endpoint& endpoint_;
   /// Becomes `connection_` at the first connect or accept.
   std::unique_ptr<Connection> reserved_;

@@ -15,29 +15,23 @@ std::uint32_t receive_capacity(const EndpointLinks& links, const EndpointAttribu
   return links.srq ? 1 : static_cast<std::uint32_t>(attributes->max_recv_dtos);
 }
 
-/// DAT_WATERMARK_INFINITE becomes the largest value.
-std::uint32_t as_bound(DAT_COUNT watermark) { return static_cast<std::uint32_t>(watermark); }
-
 }  // namespace
 
 Endpoint::Endpoint(Adapter& adapter, const EndpointLinks& links,
                    const EndpointAttributes& attributes)
-    : Object(adapter),
-      simple_length_(
-          std::min(adapter.capabilities().max_message_size, adapter.capabilities().max_rdma_size)),
-      links_(links),
-      attributes_(attributes) {
+    : Object(adapter), links_(links), attributes_(attributes) {
   requests_ = WorkQueue(static_cast<std::uint32_t>(attributes->max_request_dtos));
   receives_ = WorkQueue(receive_capacity(links, attributes));
   // A zero-filled structure asks for no watermark.
   if (links.srq && attributes->srq_soft_hw > 0) soft_watermark_ = attributes->srq_soft_hw;
   connector_.reserve();
   count_silent_streams(+1);
-  update_simple_limits();
+  update_short_limits();
 }
 
 Endpoint::~Endpoint() {
   silenced_ = true;
+  update_short_limits();
   connector_.close();
   flush();
   count_silent_streams(-1);
@@ -105,7 +99,7 @@ DAT_RETURN Endpoint::apply(Input input) noexcept {
     adapter().raise(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
   }
   if (input == Input::reset) connector_.reset();
-  update_simple_limits();
+  update_short_limits();
   if (input == Input::established) check_watermarks();
   return DAT_SUCCESS;
 }
@@ -183,7 +177,7 @@ void Endpoint::modify(const EndpointLinks& links, const EndpointAttributes& attr
   }
   requests_ = std::move(requests);
   receives_ = std::move(receives);
-  update_simple_limits();
+  update_short_limits();
 }
 
 void Endpoint::count_silent_streams(int change) noexcept {
@@ -195,38 +189,47 @@ void Endpoint::count_silent_streams(int change) noexcept {
   }
 }
 
-void Endpoint::update_simple_limits() noexcept {
-  const auto allowed = [this](Input input) {
-    return transition(state_, input).action == Action::proceed && links_.pz;
-  };
-  simple_requests_ = 0;
-  if (allowed(Input::post_request) && held_.empty() && attributes_.service() != Service::datagram) {
-    simple_requests_ = static_cast<std::uint32_t>(attributes_->max_request_dtos);
+void Endpoint::update_short_limits() noexcept {
+  const Capabilities& can = adapter().capabilities();
+  short_ = {.length = std::min(can.max_message_size, can.max_rdma_size),
+            .unreaped = links_.srq ? &links_.srq->unreaped() : nullptr};
+  if (!links_.pz || silenced_) return;
+  if (transition(state_, Input::post_receive).action == Action::proceed && !links_.srq) {
+    short_.receives =
+        std::min({receive_capacity(links_, attributes_), soft_watermark_, hard_watermark_});
   }
-  simple_receives_ = 0;
-  if (allowed(Input::post_receive) && !links_.srq) {
-    simple_receives_ = std::min({receive_capacity(links_, attributes_), as_bound(soft_watermark_),
-                                 as_bound(hard_watermark_)});
+  if (state_ != states::connected || DatagramPeers::of(*this)) return;
+  if (!receives_failed_ && !attributes_.wakes_only_if_solicited()) {
+    short_.receive_evd = links_.receive_evd.get();
   }
+  if (!held_.empty() || requests_failed_) return;
+  short_.requests = static_cast<std::uint32_t>(attributes_->max_request_dtos);
+  if (attributes_.service() == Service::reliable && attributes_->max_rdma_read_out != 0 &&
+      !can.read_sinks_need_remote_write) {
+    short_.reads = short_.requests;
+  }
+  short_.request_evd = links_.request_evd.get();
+  if (links_.request_evd) short_.send_at_once = connector_.max_send_at_once();
 }
 
 void Endpoint::set_watermarks(DAT_COUNT soft, DAT_COUNT hard) noexcept {
   soft_watermark_ = soft;
   hard_watermark_ = hard;
-  update_simple_limits();
+  update_short_limits();
   check_watermarks();
 }
 
-void Endpoint::check_watermarks() noexcept {
-  if (receives_.size() > as_bound(soft_watermark_)) {
-    soft_watermark_ = DAT_WATERMARK_INFINITE;
-    update_simple_limits();
+void Endpoint::report_watermarks() noexcept {
+  if (receives_.size() > soft_watermark_) {
+    soft_watermark_ = no_watermark;
+    update_short_limits();
     // DAT defines the reason but no event number for watermarks.
     adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, handle(),
                     DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
   }
-  if (receives_.size() > as_bound(hard_watermark_) && is_connected()) {
+  if (receives_.size() > hard_watermark_ && is_connected()) {
     receives_failed_ = true;
+    update_short_limits();
     ended(Outcome::broken, "the endpoint held more receives than its hard watermark allows");
   }
 }

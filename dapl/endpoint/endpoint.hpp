@@ -4,6 +4,7 @@
 
 #include <dat2/udat.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <list>
 #include <memory>
@@ -28,13 +29,14 @@ struct EndpointLinks {
   DAT_EVD_HANDLE foreign_connect_evd = DAT_HANDLE_NULL;
 };
 
-class Endpoint final : public Object, public ConnectionHost, private SrqWaiter {
+class Endpoint final : public ConnectionHost, public Object, private SrqWaiter {
  public:
   static constexpr DAT_HANDLE_TYPE handle_type = DAT_HANDLE_TYPE_EP;
 
   Endpoint(Adapter& adapter, const EndpointLinks& links, const EndpointAttributes& attributes);
   ~Endpoint() override;
 
+  Lock& lock() const noexcept { return lock_; }
   DAT_EP_STATE state() const noexcept { return state_; }
   /// Also while it is disconnecting.
   bool is_connected() const noexcept {
@@ -62,44 +64,53 @@ class Endpoint final : public Object, public ConnectionHost, private SrqWaiter {
 
   // Posting
 
-  /// The usual post: one segment, in a state and with flags that need no thought. Null, with
-  /// nothing changed, if it is anything else; post_request or post_receive then deals with it.
-  template <Operation operation, auto find = &KeyTable<Extent>::find>
-  [[gnu::always_inline]] Work* prepare_simple(Scatter scatter, DAT_DTO_COOKIE cookie,
-                                              std::uint32_t flags) noexcept {
-    constexpr bool is_receive = operation == Operation::receive;
-    constexpr std::uint32_t simple_flags = is_receive ? 0 : DAT_COMPLETION_SUPPRESS_FLAG;
-    WorkQueue& queue = is_receive ? receives_ : requests_;
-    if (scatter.count != 1 || scatter.triplets == nullptr || (flags & ~simple_flags) != 0 ||
-        queue.size() >= (is_receive ? simple_receives_ : simple_requests_)) [[unlikely]] {
+  // The short path's posts come in two halves, so that the first need not call anything. It fills
+  // in the queue's spare slot, or returns null, with nothing changed, if it is in any doubt.
+
+  template <Operation operation>
+  [[gnu::always_inline]] Work* prepare(const DAT_LMR_TRIPLET& triplet, DAT_DTO_COOKIE cookie,
+                                       std::uint32_t flags) noexcept {
+    constexpr bool receives = operation == Operation::receive;
+    constexpr bool reads = operation == Operation::read;
+    WorkQueue& queue = receives ? receives_ : requests_;
+    const std::uint32_t room = receives ? short_.receives : reads ? short_.reads : short_.requests;
+    std::uint64_t address = 0;
+    if (triplet.segment_length - 1 >= short_.length ||
+        !resolve_one(triplet, receives || reads ? Direction::sink : Direction::source, address) ||
+        queue.size() >= room) [[unlikely]] {
       return nullptr;
     }
-    const DAT_LMR_TRIPLET& triplet = *scatter.triplets;
-    const Extent* extent = (adapter().keys().extents().*find)(triplet.lmr_context);
-    if (extent == nullptr || triplet.segment_length - 1 >= simple_length_ ||
-        !extent->permits(triplet, links_.pz.get(),
-                         is_receive ? Direction::sink : Direction::source)) [[unlikely]] {
-      return nullptr;
-    }
-    const Segment segment{extent->translate(triplet.virtual_address), triplet.segment_length,
-                          triplet.lmr_context};
     Work& work = queue.spare();
-    work.cookie = cookie.as_64;
-    work.length = segment.length;
-    work.segment_count = 1;
-    work.operation = operation;
-    work.flags = static_cast<std::uint8_t>(is_receive ? 0 : flags);
-    work.only_segment = segment;
+    work.only_segment.address = address;
+    fill_short(work, operation, triplet, cookie, flags);
     return &work;
   }
-  /// For the spare slot of each queue, once it is filled in.
+  [[gnu::always_inline]] bool resolve_one(const DAT_LMR_TRIPLET& triplet, Direction direction,
+                                          std::uint64_t& address) const noexcept {
+    return adapter().keys().resolve_one(triplet, links_.pz, direction, address);
+  }
   void start_request(const Work& work) noexcept {
     requests_.push();
     connector_.connection()->post_request(work);
   }
-  void start_receive(const Work& work) noexcept {
+  /// In place of prepare(), for a send that the provider may finish at once.
+  [[gnu::always_inline]] bool may_send_at_once(const DAT_LMR_TRIPLET& triplet) const noexcept {
+    return triplet.segment_length - 1 < short_.send_at_once && requests_.empty() &&
+           short_.request_evd->has_room();
+  }
+  [[gnu::always_inline]] bool send_at_once(Bytes message, DAT_DTO_COOKIE cookie,
+                                           std::uint32_t flags) noexcept {
+    if (!connector_.connection()->send_at_once(message)) [[unlikely]] {
+      return false;
+    }
+    complete_short(Operation::send, cookie.as_64, static_cast<std::uint32_t>(message.size()),
+                   flags);
+    return true;
+  }
+  /// True if the connection has yet to be told, with Connector::post_receive.
+  [[nodiscard]] bool start_receive() noexcept {
     receives_.push();
-    if (Connection* connection = connector_.connection()) connection->post_receive(work);
+    return connector_.wants_next_receive();
   }
 
   /// `wanted` has everything but its segments and flags. `remote_length` is that of an RDMA target.
@@ -131,6 +142,7 @@ class Endpoint final : public Object, public ConnectionHost, private SrqWaiter {
   void complete_request(Status status) noexcept override;
   void claim_shared_receive(std::uint32_t slot) noexcept override;
   void complete_receive(Status status, const Arrival& arrival) noexcept override;
+  void complete_plain_receive(const Work& receive, std::uint32_t length) noexcept override;
   void established(std::uint16_t local_port, Bytes private_data) noexcept override {
     connector_.established(local_port, private_data);
   }
@@ -145,12 +157,39 @@ class Endpoint final : public Object, public ConnectionHost, private SrqWaiter {
                    Bytes reject_data) noexcept override;
 
  private:
+  static constexpr auto no_watermark = static_cast<std::uint32_t>(DAT_WATERMARK_INFINITE);
+
+  /// What the short path may do at present. It is worked out whenever its inputs change, so that a
+  /// post or a completion need look at nothing else. Zero or null leaves a case to the general
+  /// path.
+  struct ShortLimits {
+    /// An operation can be posted while its queue holds fewer than these.
+    std::uint32_t requests = 0, reads = 0, receives = 0;
+    std::uint32_t length = 0, send_at_once = 0;
+    Evd* request_evd = nullptr;
+    Evd* receive_evd = nullptr;
+    DAT_COUNT* unreaped = nullptr;
+  };
+
+  [[gnu::always_inline]] void complete_short(Operation operation, std::uint64_t cookie,
+                                             std::uint32_t length, std::uint32_t flags) noexcept {
+    completed_.succeeded[operation].add(length);
+    if ((flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0) return;
+    const DAT_DTOS kind = operation == Operation::send    ? DAT_DTO_SEND
+                          : operation == Operation::write ? DAT_DTO_RDMA_WRITE
+                                                          : DAT_DTO_RDMA_READ;
+    short_.request_evd->post_success(handle(), cookie, length, kind, nullptr);
+  }
+
   const Work* claim_from_shared_queue() noexcept override;
   void receive_available() noexcept override;
 
   void count_silent_streams(int change) noexcept;
-  void update_simple_limits() noexcept;
-  void check_watermarks() noexcept;
+  void update_short_limits() noexcept;
+  void check_watermarks() noexcept {
+    if (receives_.size() > std::min(soft_watermark_, hard_watermark_)) report_watermarks();
+  }
+  [[gnu::cold]] void report_watermarks() noexcept;
   void log_transition(DAT_EP_STATE from, Input input, DAT_EVENT_NUMBER event) const noexcept;
 
   DAT_RETURN check_flags(Operation operation, std::uint32_t flags,
@@ -162,9 +201,8 @@ class Endpoint final : public Object, public ConnectionHost, private SrqWaiter {
   void submit(const Work& work);
 
   void flush() noexcept;
-  bool takes_simply(const Evd* evd) const noexcept;
   void complete_any_request(Status status) noexcept;
-  void complete_any_receive(Status status, const Arrival& arrival) noexcept;
+  void complete_any_receive(Status status, Arrival arrival) noexcept;
   void retire_request(const Work& work, Status status) noexcept;
   void retire_rebinding(const Work& work, Status status) noexcept;
   void retire_receive(const Work& work, Status status, const Arrival& arrival) noexcept;
@@ -172,11 +210,9 @@ class Endpoint final : public Object, public ConnectionHost, private SrqWaiter {
   bool report(Evd* evd, DAT_EVENT_NUMBER number, bool notifies, Fill&& fill) noexcept;
   Status note_status(Status status, bool& queue_failed) noexcept;
 
-  // What every post reads comes first. A simple post is allowed while its queue holds fewer than
-  // these; they are 0 whenever the state, a watermark or a held request needs a closer look.
-  std::uint32_t simple_requests_ = 0;
-  std::uint32_t simple_receives_ = 0;
-  std::uint32_t simple_length_ = 0;
+  // What every post reads comes first.
+  ShortLimits short_;
+  Lock& lock_ = adapter().lock();
   DAT_EP_STATE state_ = states::unconnected;
   EndpointLinks links_;
   Connector connector_{*this};
@@ -193,8 +229,9 @@ class Endpoint final : public Object, public ConnectionHost, private SrqWaiter {
   /// the requests behind it. The provider has seen none of them.
   std::list<Work> held_;
 
-  DAT_COUNT soft_watermark_ = DAT_WATERMARK_INFINITE;
-  DAT_COUNT hard_watermark_ = DAT_WATERMARK_INFINITE;
+  /// Unsigned, so that DAT_WATERMARK_INFINITE is the largest value.
+  std::uint32_t soft_watermark_ = no_watermark;
+  std::uint32_t hard_watermark_ = no_watermark;
 
   std::uint64_t disconnects_ = 0;
 };

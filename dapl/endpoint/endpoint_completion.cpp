@@ -53,6 +53,10 @@ constexpr DAT_EVENT_NUMBER event_of(const Announcement& announcement) {
 
 bool has_flag(const Work& work, DAT_COMPLETION_FLAGS flag) { return (work.flags & flag) != 0; }
 
+bool goes_short(const Work& work, const Evd* evd) {
+  return (work.flags & short_path_flag) != 0 && evd != nullptr && evd->has_room();
+}
+
 bool is_reported(const Work& work, Status status) {
   return status != DAT_DTO_SUCCESS || !has_flag(work, DAT_COMPLETION_SUPPRESS_FLAG);
 }
@@ -83,10 +87,6 @@ bool notifies(const Work& work, Status status) {
 
 }  // namespace
 
-inline bool Endpoint::takes_simply(const Evd* evd) const noexcept {
-  return evd != nullptr && !silenced_ && evd->takes_push();
-}
-
 template <class Fill>
 [[gnu::always_inline]] inline bool Endpoint::report(Evd* evd, DAT_EVENT_NUMBER number,
                                                     bool notifies, Fill&& fill) noexcept {
@@ -98,6 +98,7 @@ template <class Fill>
 
 Status Endpoint::note_status(Status status, bool& queue_failed) noexcept {
   queue_failed = true;
+  update_short_limits();
   if (status == DAT_DTO_SUCCESS || status == DAT_DTO_ERR_FLUSHED) return DAT_DTO_ERR_FLUSHED;
   std::array<char, 96> cause{};
   std::snprintf(cause.data(), cause.size(), "an operation failed with %s", dat::name_of(status));
@@ -105,21 +106,13 @@ Status Endpoint::note_status(Status status, bool& queue_failed) noexcept {
   return status;
 }
 
-// The two completions first try the usual case, which needs no call and no stack frame.
 void Endpoint::complete_request(Status status) noexcept {
   const Work& work = requests_.front();
-  Evd* const evd = links_.request_evd.get();
-  const bool simple = status == DAT_DTO_SUCCESS && !requests_failed_ && simple_requests_ != 0 &&
-                      (work.operation == Operation::send || work.operation == Operation::write) &&
-                      work.segment_count <= 1 && takes_simply(evd);
-  if (!simple) [[unlikely]] {
+  if (status != DAT_DTO_SUCCESS || !goes_short(work, short_.request_evd)) [[unlikely]] {
     return complete_any_request(status);
   }
   requests_.pop();
-  completed_.succeeded[work.operation].add(work.length);
-  if (!is_reported(work, status)) return;
-  describe(evd->push(DAT_DTO_COMPLETION_EVENT).event, handle(), work, status,
-           announcement_of(work.operation), work.length, 0);
+  complete_short(work.operation, work.cookie, work.length, work.flags);
 }
 
 [[gnu::noinline]] void Endpoint::complete_any_request(Status status) noexcept {
@@ -128,8 +121,7 @@ void Endpoint::complete_request(Status status) noexcept {
   }
   retire_request(requests_.front(), status);
   requests_.pop();
-  // A drain, or a held request, may have been waiting for this.
-  if (simple_requests_ == 0 && requests_.empty()) [[unlikely]] {
+  if (requests_.empty() && (state_ == states::draining || !held_.empty())) {
     adapter().settle_later(connector_);
   }
 }
@@ -173,10 +165,14 @@ void Endpoint::retire_rebinding(const Work& work, Status status) noexcept {
 }
 
 const Work* Endpoint::claim_from_shared_queue() noexcept {
-  if (!links_.srq || !links_.srq->take_oldest(receives_.spare(), *this)) return nullptr;
+  Work& work = receives_.spare();
+  if (!links_.srq || !links_.srq->take_oldest(work, *this)) {
+    connector_.note_lack_of_receive();
+    return nullptr;
+  }
   receives_.push();
   check_watermarks();
-  return &receives_.front();
+  return &work;
 }
 
 void Endpoint::claim_shared_receive(std::uint32_t slot) noexcept {
@@ -191,24 +187,25 @@ void Endpoint::receive_available() noexcept {
 }
 
 void Endpoint::complete_receive(Status status, const Arrival& arrival) noexcept {
-  const Work& work = receives_.front();
-  Evd* const evd = links_.receive_evd.get();
-  const bool simple = status == DAT_DTO_SUCCESS && !receives_failed_ && simple_receives_ != 0 &&
-                      state_ == states::connected && arrival.kind == Arrival::Kind::send &&
-                      work.segment_count <= 1 && attributes_.service() != Service::datagram &&
-                      takes_simply(evd);
-  if (!simple) [[unlikely]] {
+  if (status != DAT_DTO_SUCCESS || arrival.kind != Arrival::Kind::send ||
+      short_.receive_evd == nullptr) {
     return complete_any_receive(status, arrival);
   }
-  receives_.pop();
-  completed_.succeeded[Operation::receive].add(work.length);
-  completed_.arrived[Arrival::Kind::send].add(arrival.length);
-  describe(evd->push(DAT_DTO_COMPLETION_EVENT).event, handle(), work, status, {DAT_DTO_RECEIVE},
-           arrival.length, 0);
+  Endpoint::complete_plain_receive(receives_.front(), arrival.length);
 }
 
-[[gnu::noinline]] void Endpoint::complete_any_receive(Status status,
-                                                      const Arrival& arrival) noexcept {
+void Endpoint::complete_plain_receive(const Work& receive, std::uint32_t length) noexcept {
+  Evd* const evd = short_.receive_evd;
+  if (!goes_short(receive, evd)) [[unlikely]] {
+    return complete_any_receive(DAT_DTO_SUCCESS, {.length = length});
+  }
+  receives_.pop();
+  completed_.succeeded[Operation::receive].add(receive.length);
+  completed_.arrived[Arrival::Kind::send].add(length);
+  evd->post_success(handle(), receive.cookie, length, DAT_DTO_RECEIVE, short_.unreaped);
+}
+
+[[gnu::noinline]] void Endpoint::complete_any_receive(Status status, Arrival arrival) noexcept {
   connector_.announce_establishment();
   if (status != DAT_DTO_SUCCESS || receives_failed_) [[unlikely]] {
     status = note_status(status, receives_failed_);
@@ -234,10 +231,10 @@ void Endpoint::retire_receive(const Work& work, Status status, const Arrival& ar
   const bool queued_event = report(
       links_.receive_evd.get(), event_of(announcement), notifies(work, status) && !unsolicited,
       [&](QueuedEvent& queued) {
-        queued.srq = handle_of(links_.srq.get());
+        if (links_.srq) queued.chores = {&links_.srq->unreaped(), true};
         describe(queued.event, handle(), work, status, announcement, arrival.length, arrival.value);
       });
-  if (!queued_event && links_.srq) links_.srq->count_reaped();
+  if (!queued_event && links_.srq) --links_.srq->unreaped();
   adapter().keys().release(work);
 }
 

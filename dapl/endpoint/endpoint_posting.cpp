@@ -1,4 +1,4 @@
-// Checking and queuing operations: every case that Endpoint::prepare_simple leaves.
+// Checking and queuing operations: the general path.
 
 #include <algorithm>
 #include <utility>
@@ -193,7 +193,7 @@ DAT_RETURN Endpoint::post_receive(Scatter scatter, DAT_DTO_COOKIE cookie, std::u
   if (transition(state_, Input::post_receive).action == Action::flush) {
     retire_receive(work, DAT_DTO_ERR_FLUSHED, {});
   } else {
-    start_receive(work);
+    if (start_receive()) connector_.post_receive(work);
     check_watermarks();
   }
   return DAT_SUCCESS;
@@ -230,7 +230,7 @@ void Endpoint::submit(const Work& work) {
     start_request(requests_.spare() = work);
   } else {
     held_.push_back(work);
-    update_simple_limits();
+    update_short_limits();
     adapter().settle_later(connector_);
   }
 }
@@ -251,7 +251,7 @@ void Endpoint::release_held() noexcept {
       retire_request(work, DAT_DTO_SUCCESS);
     }
   }
-  update_simple_limits();
+  update_short_limits();
 }
 
 OperationVolumes Endpoint::posted() const noexcept {

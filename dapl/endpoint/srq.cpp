@@ -1,5 +1,7 @@
 #include "dapl/endpoint/srq.hpp"
 
+#include "dapl/event/evd.hpp"
+
 namespace dapl {
 
 Srq::Srq(Adapter& adapter, Pz& pz, DAT_COUNT depth, DAT_COUNT segments)
@@ -10,6 +12,11 @@ Srq::Srq(Adapter& adapter, Pz& pz, DAT_COUNT depth, DAT_COUNT segments)
 }
 
 Srq::~Srq() {
+  if (outstanding_ != available_) {
+    for (Object& evd : adapter().inventory()[DAT_HANDLE_TYPE_EVD].objects) {
+      static_cast<Evd&>(evd).forget(&outstanding_);
+    }
+  }
   for (const Work& work : slots_) adapter().keys().release(work);
 }
 
@@ -60,36 +67,16 @@ DAT_RETURN Srq::post(Scatter scatter, DAT_DTO_COOKIE cookie) {
     throw;
   }
   slots_[slot] = work;
-  first_free_ = std::exchange(next_[slot], none);
-  ++available_;
-  ++outstanding_;
+  use_free_slot();
   if (device_queue_) return DAT_SUCCESS;
 
-  (oldest_ == none ? oldest_ : next_[newest_]) = slot;
-  newest_ = slot;
+  enqueue(slot);
   if (!waiters_.empty()) {
     SrqWaiter& first = waiters_.front();
     waiters_.pop_front();
     first.receive_available();
   }
   return DAT_SUCCESS;
-}
-
-bool Srq::take_oldest(Work& work, SrqWaiter& endpoint) noexcept {
-  if (oldest_ == none) {
-    if (!endpoint.is_linked()) waiters_.push_back(endpoint);
-    return false;
-  }
-  take(std::exchange(oldest_, next_[oldest_]), work);
-  return true;
-}
-
-void Srq::take(std::uint32_t slot, Work& work) noexcept {
-  work = slots_[slot];
-  slots_[slot].segment_count = 0;
-  next_[slot] = std::exchange(first_free_, slot);
-  --available_;
-  check_low_watermark();
 }
 
 DAT_RETURN Srq::resize(DAT_COUNT depth) {
@@ -106,15 +93,13 @@ DAT_RETURN Srq::resize(DAT_COUNT depth) {
 }
 
 void Srq::set_low_watermark(DAT_COUNT mark) noexcept {
-  low_watermark_ = mark;
-  watermark_armed_ = true;
-  check_low_watermark();
+  low_watermark_ = armed_watermark_ = mark;
+  if (available_ < mark) report_low_watermark();
 }
 
 // DAT defines the reason but no event number for watermarks.
-void Srq::check_low_watermark() noexcept {
-  if (!watermark_armed_ || available_ >= low_watermark_) return;
-  watermark_armed_ = false;
+void Srq::report_low_watermark() noexcept {
+  armed_watermark_ = 0;
   adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, handle(), DAT_SRQ_LOW_WATERMARK_EVENT);
 }
 

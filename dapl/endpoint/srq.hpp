@@ -37,22 +37,60 @@ class Srq final : public Object {
   DAT_SRQ_PARAM parameters() const noexcept;
 
   DAT_RETURN post(Scatter scatter, DAT_DTO_COOKIE cookie);
+  /// The short path's post(). False, with nothing changed, if it is in any doubt.
+  [[gnu::always_inline]] bool try_post(const DAT_LMR_TRIPLET& triplet,
+                                       DAT_DTO_COOKIE cookie) noexcept {
+    std::uint64_t address = 0;
+    if (device_queue_ || first_free_ == none || available_ >= depth_ || !waiters_.empty() ||
+        triplet.segment_length - 1 >= adapter().capabilities().max_message_size ||
+        !adapter().keys().resolve_one(triplet, pz_, Direction::sink, address)) [[unlikely]] {
+      return false;
+    }
+    Work& work = slots_[first_free_];
+    work.only_segment.address = address;
+    fill_short(work, Operation::receive, triplet, cookie, 0);
+    enqueue(use_free_slot());
+    return true;
+  }
   DAT_RETURN resize(DAT_COUNT depth);
   /// Arms one event.
   void set_low_watermark(DAT_COUNT mark) noexcept;
   void fail() noexcept;
 
   /// Moves the oldest receive into `work`, or puts the endpoint in line for the next one.
-  bool take_oldest(Work& work, SrqWaiter& endpoint) noexcept;
-  void take(std::uint32_t slot, Work& work) noexcept;
-  /// The consumer has seen a receive's completion, or never will.
-  void count_reaped() noexcept { --outstanding_; }
+  bool take_oldest(Work& work, SrqWaiter& endpoint) noexcept {
+    if (oldest_ == none) [[unlikely]] {
+      if (!endpoint.is_linked()) waiters_.push_back(endpoint);
+      return false;
+    }
+    take(std::exchange(oldest_, next_[oldest_]), work);
+    return true;
+  }
+  void take(std::uint32_t slot, Work& work) noexcept {
+    work = slots_[slot];
+    slots_[slot].segment_count = 0;
+    next_[slot] = std::exchange(first_free_, slot);
+    if (--available_ < armed_watermark_) [[unlikely]] {
+      report_low_watermark();
+    }
+  }
+  /// Counts a receive until the consumer has dequeued its completion, or never will.
+  DAT_COUNT& unreaped() noexcept { return outstanding_; }
 
  private:
   static constexpr std::uint32_t none = ~std::uint32_t{0};
 
   void reserve(DAT_COUNT depth);
-  void check_low_watermark() noexcept;
+  std::uint32_t use_free_slot() noexcept {
+    ++available_;
+    ++outstanding_;
+    return std::exchange(first_free_, std::exchange(next_[first_free_], none));
+  }
+  void enqueue(std::uint32_t slot) noexcept {
+    (oldest_ == none ? oldest_ : next_[newest_]) = slot;
+    newest_ = slot;
+  }
+  [[gnu::cold]] void report_low_watermark() noexcept;
 
   Ref<Pz> pz_;
   DAT_COUNT depth_;
@@ -60,7 +98,8 @@ class Srq final : public Object {
   DAT_COUNT available_ = 0;
   DAT_COUNT outstanding_ = 0;
   DAT_COUNT low_watermark_ = 0;
-  bool watermark_armed_ = false;
+  /// The watermark until its event has been raised, and then 0.
+  DAT_COUNT armed_watermark_ = 0;
   bool failed_ = false;
 
   /// Reserved for the whole depth, and touched only as far as needed. A free slot has no segments.

@@ -32,13 +32,12 @@ void Cno::dismiss_agent() noexcept {
   agent.proxy_agent_func(agent.instance_data, DAT_HANDLE_NULL);
 }
 
-void Cno::trigger(DAT_EVD_HANDLE evd) noexcept {
-  last_evd_ = evd;
+[[gnu::noinline]] void Cno::announce_trigger() noexcept {
   if (agent_.proxy_agent_func != nullptr) adapter().dispatcher().schedule(*this);
   if (!blocked_.empty()) {
     Blocked& first = blocked_.front();
     blocked_.pop_front();
-    first.evd = evd;
+    first.evd = last_evd_;
     first.waiter.wake(Wake::ready);
   } else if (!std::exchange(triggered_, true) && bell_) {
     bell_->ring();

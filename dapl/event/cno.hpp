@@ -30,7 +30,10 @@ class Cno final : public Object, public Caller {
   void dismiss_agent() noexcept;
 
   /// With no waiter it is remembered until it is consumed; further triggers merge into it.
-  void trigger(DAT_EVD_HANDLE evd) noexcept;
+  void trigger(DAT_EVD_HANDLE evd) noexcept {
+    last_evd_ = evd;
+    if (!triggered_ || agent_.proxy_agent_func != nullptr) announce_trigger();
+  }
   /// Clears the trigger. Returns the EVD of the last one, or null if there has been none.
   DAT_EVD_HANDLE consume() noexcept;
 
@@ -57,6 +60,7 @@ class Cno final : public Object, public Caller {
     DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
   };
 
+  void announce_trigger() noexcept;
   void dispatch(Dispatcher& dispatcher) override;
 
   List<Blocked> blocked_;

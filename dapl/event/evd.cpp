@@ -4,7 +4,6 @@
 
 #include "dapl/endpoint/endpoint.hpp"
 #include "dapl/endpoint/service_point.hpp"
-#include "dapl/endpoint/srq.hpp"
 #include "dapl/event/extension_events.hpp"
 #include "dat/base/names.hpp"
 
@@ -70,7 +69,8 @@ class Evd::Blocked {
 
 Evd::Evd(Adapter& adapter, DAT_COUNT length, std::uint32_t flags, Cno* cno)
     : Object(adapter),
-      ring_(static_cast<std::uint32_t>(length)),
+      poller_(adapter.poller()),
+      queue_(static_cast<std::uint32_t>(length)),
       traffic_((flags & DAT_EVD_DTO_FLAG) != 0 ? Traffic::data : Traffic::control),
       length_(length),
       flags_(flags) {
@@ -79,9 +79,9 @@ Evd::Evd(Adapter& adapter, DAT_COUNT length, std::uint32_t flags, Cno* cno)
 
 Evd::~Evd() {
   if (waiter_ != nullptr) waiter_->orphan();
-  while (!ring_.empty()) {
-    const QueuedEvent& lost = ring_.pop();
-    if (auto* srq = adapter().find<Srq>(lost.srq)) srq->count_reaped();
+  while (!queue_.empty()) {
+    const QueuedEvent& lost = queue_.pop();
+    if (DAT_COUNT* unreaped = lost.chores.unreaped()) --*unreaped;
     if (!is_request(lost.event)) continue;
     // Nobody can answer this request now, so do not leave its sender waiting.
     auto* request =
@@ -105,19 +105,19 @@ std::uint64_t Evd::taken() const noexcept {
   return counters_.dequeues_at_once + counters_.dequeues_after_poll + counters_.waits;
 }
 
-bool Evd::grow() noexcept {
-  const bool is_async = this == adapter().async_evd();
-  const std::uint32_t limit = is_async ? max_unread_async_events : max_evd_length;
-  if (ring_.size() < limit) {
-    try {
-      ring_.set_capacity(2 * ring_.size());
-      return true;
-    } catch (const std::bad_alloc&) {  // Reported as an overflow.
-    }
+void Evd::forget(const DAT_COUNT* unreaped) noexcept {
+  for (QueuedEvent& queued : queue_.events()) {
+    if (queued.chores.unreaped() == unreaped) queued.chores = {nullptr, queued.chores.inspect()};
   }
+}
+
+bool Evd::make_room() noexcept {
+  const bool is_async = this == adapter().async_evd();
+  const auto usual_limit = is_async ? max_unread_async_events : std::uint32_t{max_evd_length};
+  if (queue_.make_room(std::max(usual_limit, static_cast<std::uint32_t>(length_)))) return true;
   if (std::exchange(taken_at_overflow_, taken()) != taken()) {
     dat::log(dat::Topic::error, "%s: EVD %p has overflowed with %u events; dequeue them sooner",
-             adapter().label(), handle(), ring_.size());
+             adapter().label(), handle(), queue_.size());
     if (!is_async) adapter().raise(DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
   }
   return false;
@@ -127,7 +127,7 @@ DAT_RETURN Evd::post_software_event(DAT_PVOID pointer) noexcept {
   const auto fill = [pointer](QueuedEvent& queued) {
     queued.event.event_data.software_event_data.pointer = pointer;
   };
-  if (ring_.size() < static_cast<std::uint32_t>(length_) && post(DAT_SOFTWARE_EVENT, true, fill)) {
+  if (queue_.size() < static_cast<std::uint32_t>(length_) && post(DAT_SOFTWARE_EVENT, true, fill)) {
     return DAT_SUCCESS;
   }
   return dat::fail(dat::error(DAT_QUEUE_FULL),
@@ -137,11 +137,11 @@ DAT_RETURN Evd::post_software_event(DAT_PVOID pointer) noexcept {
 
 void Evd::notify() noexcept {
   if (waiter_ != nullptr) {
-    if (ring_.size() >= threshold_) waiter_->wake(Wake::ready);
+    if (queue_.size() >= threshold_) waiter_->wake(Wake::ready);
   } else if (upcalls_enabled()) {
     adapter().dispatcher().schedule(*this);
   } else {
-    trigger_cno_if_due();
+    cno_->trigger(handle());
   }
 }
 
@@ -150,22 +150,20 @@ void Evd::update_observed() noexcept {
 }
 
 void Evd::trigger_cno_if_due() noexcept {
-  if (cno_ && enabled_ && waiter_ == nullptr && !ring_.empty()) cno_->trigger(handle());
+  if (cno_ && enabled_ && waiter_ == nullptr && !queue_.empty()) cno_->trigger(handle());
 }
 
-void Evd::finish_taking(const QueuedEvent& queued, DAT_EVENT& event) noexcept {
+void Evd::inspect(const QueuedEvent& queued, DAT_EVENT& event) noexcept {
   if (event.event_number >= DAT_EXTENSION_EVENT) {
     std::ranges::copy(queued.event.event_extension_data, event.event_extension_data);
   }
-  if (auto* srq = adapter().find<Srq>(queued.srq)) srq->count_reaped();
 
-  if (is_request(event)) {
-    --queued_requests_;
-  } else if (is_completion(event)) {
+  if (is_completion(event)) {
     const auto& data = event.event_data.dto_completion_event_data;
     if (data.status == DAT_DTO_SUCCESS) return;
-    const auto* endpoint = adapter().find<Endpoint>(data.ep_handle);
-    explain(endpoint, dat::name_of(data.status));
+    explain(adapter().find<Endpoint>(data.ep_handle), dat::name_of(data.status));
+  } else if (is_request(event)) {
+    --queued_requests_;
   } else if (is_connection_event(event)) {
     auto& data = event.event_data.connect_event_data;
     auto* endpoint = adapter().find<Endpoint>(data.ep_handle);
@@ -201,13 +199,12 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event,
 
   ++counters_.waits;
   const auto wanted = static_cast<std::uint32_t>(threshold);
-  Poller& poller = adapter().poller();
   Wake wake = Wake::ready;
-  if (ring_.size() >= wanted) {
-    poller.note_call();
+  if (queue_.size() >= wanted) {
+    poller_.note_call();
   } else if (timeout == 0) {
-    poller.poll(traffic_);
-    if (ring_.size() < wanted) wake = Wake::timed_out;
+    poller_.poll(traffic_);
+    if (queue_.size() < wanted) wake = Wake::timed_out;
   } else {
     ++counters_.blocked_waits;
     // OpenFabrics uDAPL waits for other events than completions in a call that SA_RESTART restarts.
@@ -223,7 +220,7 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event,
   }
 
   if (wake == Wake::ready) take(event);
-  more = static_cast<DAT_COUNT>(ring_.size());
+  more = static_cast<DAT_COUNT>(queue_.size());
   switch (wake) {
     case Wake::ready: return DAT_SUCCESS;
     case Wake::unwaitable: return unwaitable();
@@ -234,12 +231,12 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event,
 
 DAT_RETURN Evd::resize(DAT_COUNT length) {
   const auto capacity = static_cast<std::uint32_t>(length);
-  if (capacity < ring_.size() || (waiter_ != nullptr && capacity < threshold_)) {
+  if (capacity < queue_.size() || (waiter_ != nullptr && capacity < threshold_)) {
     return dat::fail(dat::invalid_state(DAT_INVALID_STATE_EVD_IN_USE),
                      "%s: cannot shrink the EVD to %d: more events than that are queued or awaited",
                      adapter().label(), length);
   }
-  ring_.set_capacity(capacity);
+  queue_.set_capacity(capacity);
   length_ = length;
   return DAT_SUCCESS;
 }
@@ -274,13 +271,13 @@ void Evd::set_upcall(dat::UpcallPolicy policy, const dat::Upcall* upcall, bool i
   update_observed();
   if (!upcalls_enabled()) {
     unschedule();
-  } else if (include_queued && !ring_.empty()) {
+  } else if (include_queued && !queue_.empty()) {
     adapter().dispatcher().schedule(*this);
   }
 }
 
 void Evd::dispatch(Dispatcher& dispatcher) {
-  if (ring_.empty() || waiter_ != nullptr) return;
+  if (queue_.empty() || waiter_ != nullptr) return;
   const dat::Upcall upcall = upcall_;
   if (policy_ == dat::UpcallPolicy::notify) {
     dispatcher.call([&] { upcall.function(upcall.instance_data, nullptr, DAT_TRUE); });
@@ -288,7 +285,7 @@ void Evd::dispatch(Dispatcher& dispatcher) {
   }
   DAT_EVENT event{};
   take(event);
-  const DAT_BOOLEAN more = ring_.empty() ? DAT_FALSE : DAT_TRUE;
+  const DAT_BOOLEAN more = queue_.empty() ? DAT_FALSE : DAT_TRUE;
   // To the back of the line, so that one busy EVD does not starve the others.
   if (more == DAT_TRUE) dispatcher.schedule(*this);
   dispatcher.call([&] { upcall.function(upcall.instance_data, &event, more); });

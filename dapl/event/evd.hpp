@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "dapl/event/cno.hpp"
-#include "dapl/event/event_ring.hpp"
+#include "dapl/event/event_queue.hpp"
 #include "dapl/ia/adapter.hpp"
 #include "dat/base/native.hpp"
 
@@ -34,7 +34,7 @@ class Evd final : public Object, public Caller {
 
   bool takes(std::uint32_t flags) const noexcept { return (flags_ & flags) != 0; }
   DAT_COUNT length() const noexcept { return length_; }
-  std::size_t queue_bytes() const noexcept { return ring_.bytes(); }
+  std::size_t queue_bytes() const noexcept { return queue_.bytes(); }
   DAT_EVD_PARAM parameters() const noexcept;
   const Counters& counters() const noexcept { return counters_; }
 
@@ -43,32 +43,47 @@ class Evd final : public Object, public Caller {
   /// Queues an event that `fill(QueuedEvent&)` completes. False if the queue has overflowed.
   template <class Fill>
   bool post(DAT_EVENT_NUMBER number, bool notifies, Fill&& fill) noexcept {
-    if (ring_.full() && !grow()) [[unlikely]] {
+    if (!has_room() && !make_room()) [[unlikely]] {
       return false;
     }
-    std::forward<Fill>(fill)(push(number));
+    QueuedEvent& queued = queue_.spare();
+    queued.chores = {nullptr, true};
+    queued.event.event_number = number;
+    queued.event.evd_handle = handle();
+    std::forward<Fill>(fill)(queued);
+    queue_.push();
     if (observed_ && notifies) notify();
     return true;
   }
 
-  /// Whether push() is all that posting takes: there is room, and nobody to notify.
-  bool takes_push() const noexcept { return !observed_ && !ring_.full(); }
-  QueuedEvent& push(DAT_EVENT_NUMBER number) noexcept {
-    QueuedEvent& queued = ring_.push();
-    queued.srq = DAT_HANDLE_NULL;
-    queued.event.event_number = number;
+  bool has_room() const noexcept { return queue_.has_room(); }
+  /// The short path's post(), which needs room. See DequeueChores for `unreaped`.
+  [[gnu::always_inline]] void post_success(DAT_EP_HANDLE endpoint, std::uint64_t cookie,
+                                           std::uint32_t length, DAT_DTOS operation,
+                                           DAT_COUNT* unreaped) noexcept {
+    QueuedEvent& queued = queue_.spare();
+    queued.chores = {unreaped, false};
+    queued.event.event_number = DAT_DTO_COMPLETION_EVENT;
     queued.event.evd_handle = handle();
-    return queued;
+    queued.event.event_data.dto_completion_event_data = {
+        endpoint, {.as_64 = cookie}, DAT_DTO_SUCCESS, length, operation, 0};
+    queue_.push();
+    if (observed_) [[unlikely]] {
+      notify();
+    }
   }
+
+  /// An SRQ is being destroyed, and `unreaped` with it.
+  void forget(const DAT_COUNT* unreaped) noexcept;
 
   /// An event that was queued silently should have notified.
   void notify_late() noexcept {
-    if (observed_ && !ring_.empty()) notify();
+    if (observed_ && !queue_.empty()) notify();
   }
 
   /// Makes sure that the next post succeeds, or throws.
   void reserve_one() {
-    if (ring_.full() && !grow()) throw std::bad_alloc();
+    if (!has_room() && !make_room()) throw std::bad_alloc();
   }
 
   DAT_RETURN post_software_event(DAT_PVOID pointer) noexcept;
@@ -83,13 +98,31 @@ class Evd final : public Object, public Caller {
 
   bool has_waiter() const noexcept { return waiter_ != nullptr; }
 
+  Poller& poller() const noexcept { return poller_; }
+
+  /// The short path's dequeue(). False, with nothing changed, unless the next event is a plain one.
+  [[gnu::always_inline]] bool try_dequeue(DAT_EVENT& event) noexcept {
+    if (queue_.empty() || has_waiter()) return false;
+    QueuedEvent& queued = queue_.front();
+    if (queued.chores.none()) [[likely]] {
+      if (!poller_.try_note_call()) return false;
+    } else {
+      if (queued.chores.inspect() || !poller_.try_note_call()) return false;
+      --*queued.chores.unreaped();
+    }
+    ++counters_.dequeues_at_once;
+    queue_.pop(queued);
+    std::memcpy(&event, &queued.event,
+                offsetof(DAT_EVENT, event_data) + sizeof(DAT_DTO_COMPLETION_EVENT_DATA));
+    return true;
+  }
+
   /// Polls once if the queue is empty; false if it still is.
   bool dequeue(DAT_EVENT& event) noexcept {
-    Poller& poller = adapter().poller();
-    if (!ring_.empty()) {
-      poller.note_call();
+    if (!queue_.empty()) {
+      poller_.note_call();
       ++counters_.dequeues_at_once;
-    } else if (poller.poll(traffic_); !ring_.empty()) {
+    } else if (poller_.poll(traffic_); !queue_.empty()) {
       ++counters_.dequeues_after_poll;
     } else {
       ++counters_.empty_dequeues;
@@ -115,24 +148,23 @@ class Evd final : public Object, public Caller {
   class Blocked;
 
   void take(DAT_EVENT& event) noexcept {
-    const QueuedEvent& queued = ring_.pop();
+    const QueuedEvent& queued = queue_.pop();
     std::memcpy(&event, &queued.event, offsetof(DAT_EVENT, event_extension_data));
-    if (queued.srq != DAT_HANDLE_NULL || event.event_number != DAT_DTO_COMPLETION_EVENT ||
-        event.event_data.dto_completion_event_data.status != DAT_DTO_SUCCESS) [[unlikely]] {
-      finish_taking(queued, event);
-    }
+    if (DAT_COUNT* unreaped = queued.chores.unreaped()) --*unreaped;
+    if (queued.chores.inspect()) inspect(queued, event);
   }
-  void finish_taking(const QueuedEvent& queued, DAT_EVENT& event) noexcept;
+  void inspect(const QueuedEvent& queued, DAT_EVENT& event) noexcept;
 
   std::uint64_t taken() const noexcept;
-  [[gnu::cold]] bool grow() noexcept;
+  [[gnu::cold]] bool make_room() noexcept;
   void notify() noexcept;
   bool upcalls_enabled() const noexcept;
   void update_observed() noexcept;
   void trigger_cno_if_due() noexcept;
   void dispatch(Dispatcher& dispatcher) override;
 
-  EventRing ring_;
+  Poller& poller_;
+  EventQueue queue_;
   /// Whether a waiter, a CNO or an upcall may care about an arrival.
   bool observed_ = false;
   Traffic traffic_;

@@ -120,11 +120,10 @@ class Locked {
   T* operator->() const noexcept { return object_; }
   T& operator*() const noexcept { return *object_; }
 
-  /// Unlocks early. The lock stays valid memory; the object may not.
-  Lock& release() noexcept {
-    object_ = nullptr;
-    lock_->unlock();
-    return *std::exchange(lock_, nullptr);
+  /// Leaves the unlocking to the caller.
+  T& hand_over() noexcept {
+    lock_ = nullptr;
+    return *object_;
   }
 
  private:

@@ -8,6 +8,7 @@
 #include <memory_resource>
 #include <span>
 
+#include "dapl/ia/object.hpp"
 #include "dapl/provider/key_table.hpp"
 #include "dapl/provider/work.hpp"
 
@@ -31,16 +32,13 @@ struct Extent {
   bool writable;
   bool remotely_writable;
   Lmr* lmr;
+  /// `pz` if it is writable, and otherwise null, so that one comparison checks both.
+  const Pz* sink_pz = writable ? pz : nullptr;
 
   bool serves(const Pz* zone) const noexcept { return pz == nullptr || pz == zone; }
   bool contains(std::uint64_t address, std::uint64_t count) const noexcept {
     std::uint64_t end = 0;
     return !__builtin_add_overflow(address - start, count, &end) && end <= length;
-  }
-  /// The usual case of KeySpace::resolve(), with nothing to say on failure.
-  bool permits(const DAT_LMR_TRIPLET& triplet, const Pz* zone, Direction direction) const noexcept {
-    return pz == zone && (direction == Direction::source || writable) &&
-           contains(triplet.virtual_address, triplet.segment_length);
   }
   std::uint64_t translate(std::uint64_t address) const noexcept { return address - start + base; }
 };
@@ -50,6 +48,24 @@ struct Scatter {
   DAT_COUNT count;
   const DAT_LMR_TRIPLET* triplets;
 };
+
+/// Marks work that took the short path: a send, receive, write or read of one segment, whose only
+/// other flag can be DAT_COMPLETION_SUPPRESS_FLAG.
+inline constexpr std::uint8_t short_path_flag = 0x80;
+
+/// Fills in all of such work but its address, which KeySpace::resolve_one gives.
+[[gnu::always_inline]] inline void fill_short(Work& work, Operation operation,
+                                              const DAT_LMR_TRIPLET& triplet, DAT_DTO_COOKIE cookie,
+                                              std::uint32_t flags) noexcept {
+  const Segment segment{0, triplet.segment_length, triplet.lmr_context};
+  work.cookie = cookie.as_64;
+  work.length = segment.length;
+  work.segment_count = 1;
+  work.operation = operation;
+  work.flags = static_cast<std::uint8_t>(flags | short_path_flag);
+  work.only_segment.length = segment.length;
+  work.only_segment.key = segment.key;
+}
 
 /// The keys of one IA, and the storage of segment lists that are too long for their Work.
 class KeySpace {
@@ -70,6 +86,21 @@ class KeySpace {
 
     void truncate(std::uint64_t new_length) noexcept;
   };
+
+  /// The short path's resolve(), for one segment, whose address in this process it gives. False,
+  /// with nothing said, if it is in any doubt.
+  [[gnu::always_inline]] bool resolve_one(const DAT_LMR_TRIPLET& triplet, const Ref<Pz>& pz,
+                                          Direction direction,
+                                          std::uint64_t& address) const noexcept {
+    const Extent* extent = extents_.find(triplet.lmr_context);
+    if (extent == nullptr ||
+        (direction == Direction::sink ? extent->sink_pz : extent->pz) != pz.get() ||
+        !extent->contains(triplet.virtual_address, triplet.segment_length)) [[unlikely]] {
+      return false;
+    }
+    address = extent->translate(triplet.virtual_address);
+    return true;
+  }
 
   /// Errors are numbered as for dat_ep_post_send. `limit_name` is the attribute that set the limit.
   DAT_RETURN resolve(const char* label, Scatter scatter, DAT_COUNT limit, const char* limit_name,

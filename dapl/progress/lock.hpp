@@ -38,7 +38,7 @@ class alignas(64) Lock {
   Lock() noexcept;
 
   /// May fail although the lock is free; try_lock_until() does not.
-  bool try_lock() noexcept { return fast_word_.exchange(1, std::memory_order_acquire) == 0; }
+  bool try_lock() noexcept { return (fast_word_.fetch_or(1, std::memory_order_acquire) & 1) == 0; }
   [[gnu::cold]] bool try_lock_until(std::chrono::steady_clock::time_point deadline) noexcept;
   void lock() noexcept {
     if (!try_lock()) [[unlikely]] {
@@ -48,11 +48,17 @@ class alignas(64) Lock {
 
   /// Settles first, so that no other thread sees what a provider's report has left undone.
   void unlock() noexcept {
-    if (needs_care()) [[unlikely]] {
-      return unlock_with_care();
-    }
-    fast_word_.store(0, std::memory_order_release);
+    if (!try_unlock()) unlock_with_care();
   }
+
+  /// Unlocks if that takes one store. After false the lock is still held.
+  bool try_unlock() noexcept {
+    if (needs_care()) return false;
+    fast_word_.store(0, std::memory_order_release);
+    return true;
+  }
+  /// Undoes a try_lock() under which nothing has changed, for a thread that is about to lock().
+  void give_back() noexcept { fast_word_.store(0, std::memory_order_release); }
 
   void settle_before_unlock(Unsettled& item) noexcept;
   /// False if there was nothing to settle.

@@ -41,6 +41,14 @@ class Poller {
     }
   }
 
+  /// As note_call(), but does nothing and returns false if the call is the one that earns a lease.
+  bool try_note_call() noexcept {
+    const std::uint64_t left = calls_until_lease_.load(std::memory_order_relaxed) - 1;
+    if (left == 0) return false;
+    calls_until_lease_.store(left, std::memory_order_relaxed);
+    return true;
+  }
+
   /// One poll; true if it got anywhere.
   bool poll(Traffic traffic) noexcept {
     note_call();
@@ -70,8 +78,7 @@ class Poller {
   // For transports; see TransportHost.
 
   bool may_defer() noexcept {
-    if (armed_ && calls_until_lease_.load(std::memory_order_relaxed) == 1) return false;
-    count_down(calls_until_lease_);
+    try_note_call();  // A lease cannot begin inside the provider's own call.
     return !armed_;
   }
   void request_poll() noexcept {

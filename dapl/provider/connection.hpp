@@ -65,12 +65,23 @@ class ConnectionHost {
   /// The receive that the next message goes into: the same one until it completes. After a null,
   /// Connection::receive_available says when to ask again.
   const Work* claim_receive() noexcept {
-    return receives_.empty() ? claim_from_shared_queue() : &receives_.front();
+    if (receives_.empty()) [[unlikely]] {
+      return claim_from_shared_queue();
+    }
+    const Work* oldest = &receives_.front();
+    if (oldest == nullptr) __builtin_unreachable();
+    return oldest;
   }
   /// Says which receive of a SharedQueue the device used. Complete it at once, flushed if need be.
   virtual void claim_shared_receive(std::uint32_t slot) noexcept = 0;
   /// Completes the oldest receive. A failure ends the connection as broken.
   virtual void complete_receive(Status status, const Arrival& arrival) noexcept = 0;
+
+  /// As complete_receive(), in fewer instructions, for a plain send that has filled `length` bytes
+  /// of `receive`, which claim_receive() returned.
+  virtual void complete_plain_receive(const Work& /*receive*/, std::uint32_t length) noexcept {
+    complete_receive(DAT_DTO_SUCCESS, {.length = length});
+  }
 
   /// For a device that cannot tell which message was solicited: one of the receives that have
   /// completed was.
@@ -174,6 +185,14 @@ class Listener {
   virtual Qualifier qualifier() const noexcept = 0;
 };
 
+/// What the core may leave out of its calls to one connection.
+struct Shortcuts {
+  /// Sends up to this size are offered to send_at_once() first.
+  std::uint32_t max_send_at_once = 0;
+  /// If false, post_receive() is called only for the first receive after a null claim_receive().
+  bool needs_every_receive = true;
+};
+
 /// Lives from a connect or accept to the end of that connection. It starts with whatever receives
 /// the host already holds.
 class Connection {
@@ -190,6 +209,12 @@ class Connection {
 
   /// `work` has just joined the host's requests. Called only once established.
   virtual void post_request(const Work& work) noexcept = 0;
+  /// Asked when the connection is made.
+  virtual Shortcuts shortcuts() const noexcept { return {}; }
+  /// Sends a message that is not empty, while no request is outstanding. True if the bytes have
+  /// been copied: the core then completes the send, which never joins the requests. After false,
+  /// nothing has happened and post_request() follows.
+  virtual bool send_at_once(Bytes /*message*/) noexcept { return false; }
   /// `work` has just joined the host's receives.
   virtual void post_receive(const Work& /*work*/) noexcept { receive_available(); }
   virtual void receive_available() noexcept {}

@@ -56,6 +56,7 @@ struct alignas(64) Work {
   std::uint32_t length;
   std::uint16_t segment_count;
   Operation operation;
+  /// DAT's completion flags; the top bit is the core's.
   std::uint8_t flags;
   union {
     Segment only_segment;

@@ -43,6 +43,14 @@ inline const DAT_PROVIDER* native_table(DAT_HANDLE handle) noexcept {
   return slot == nullptr ? nullptr : slot->provider.load(std::memory_order_acquire);
 }
 
+/// As native_table(), but makes no call, and so is null for the later arrays of slots too.
+inline const DAT_PROVIDER* usual_table(DAT_HANDLE handle) noexcept {
+  if (!lies_in(first_slots, handle)) [[unlikely]] {
+    return nullptr;
+  }
+  return static_cast<const HandleSlot*>(handle)->provider.load(std::memory_order_acquire);
+}
+
 /// A foreign provider speaks the consumer's own version, so nothing is translated. The 1.2 table
 /// has the same slots as the start of the 2.0 one, with other parameters.
 template <auto slot, DAT_RETURN_SUBTYPE which, class... Arguments>

@@ -13,6 +13,11 @@ namespace {
 
 constexpr DAT_VLEN max_segment_length = std::numeric_limits<DAT_SEG_LENGTH>::max();
 
+::DAT_LMR_TRIPLET relaid(const DAT_LMR_TRIPLET& segment) {
+  return {segment.virtual_address, static_cast<DAT_SEG_LENGTH>(segment.segment_length),
+          segment.lmr_context};
+}
+
 /// The consumer's segments in the 2.0 layout, on the stack.
 class Segments {
  public:
@@ -31,8 +36,7 @@ class Segments {
       if (segment.segment_length > max_segment_length) [[unlikely]] {
         return fail(error(DAT_LENGTH_ERROR), "segment %d is 4 GiB or longer", i);
       }
-      storage_[i] = {segment.virtual_address, static_cast<DAT_SEG_LENGTH>(segment.segment_length),
-                     segment.lmr_context};
+      storage_[i] = relaid(segment);
     }
     data_ = storage_.data();
     return DAT_SUCCESS;
@@ -47,8 +51,8 @@ class Segments {
 
 /// A send or a receive. `rest` is the cookie and, on an endpoint, the flags.
 template <auto slot, DAT_RETURN_SUBTYPE which, class... Rest>
-DAT_RETURN post_message(DAT_HANDLE queue, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
-                        Rest... rest) {
+[[gnu::noinline]] DAT_RETURN post_any_message(DAT_HANDLE queue, DAT_COUNT count,
+                                              DAT_LMR_TRIPLET* segments, Rest... rest) {
   const DAT_PROVIDER* table = native_table(queue);
   if (table == nullptr) return call_foreign<slot, which>(queue, count, segments, rest...);
   Segments local;
@@ -56,10 +60,31 @@ DAT_RETURN post_message(DAT_HANDLE queue, DAT_COUNT count, DAT_LMR_TRIPLET* segm
   return answer((table->*slot)(queue, count, local.data(), rest...));
 }
 
+[[gnu::cold, gnu::noinline]] DAT_RETURN refusal(DAT_RETURN code) { return answer(code); }
+
+/// Whether a post has one segment that needs only to be laid out anew, as nearly all have.
+[[gnu::always_inline]] inline bool is_usual(DAT_COUNT count, const DAT_LMR_TRIPLET* segments) {
+  return __builtin_expect(count == 1 && segments != nullptr && segments->segment_length >> 32 == 0,
+                          true);
+}
+
+template <auto slot, DAT_RETURN_SUBTYPE which, class... Rest>
+[[gnu::always_inline]] inline DAT_RETURN post_message(DAT_HANDLE queue, DAT_COUNT count,
+                                                      DAT_LMR_TRIPLET* segments, Rest... rest) {
+  const DAT_PROVIDER* table = usual_table(queue);
+  if (table == nullptr || !is_usual(count, segments)) [[unlikely]] {
+    return post_any_message<slot, which>(queue, count, segments, rest...);
+  }
+  ::DAT_LMR_TRIPLET local = relaid(*segments);
+  const DAT_RETURN code = (table->*slot)(queue, count, &local, rest...);
+  return code == DAT_SUCCESS ? code : refusal(code);
+}
+
 template <auto slot>
-DAT_RETURN post_rdma(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
-                     DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
-                     DAT_COMPLETION_FLAGS flags) {
+[[gnu::noinline]] DAT_RETURN post_any_rdma(DAT_EP_HANDLE ep, DAT_COUNT count,
+                                           DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                                           const DAT_RMR_TRIPLET* remote,
+                                           DAT_COMPLETION_FLAGS flags) {
   const DAT_PROVIDER* table = native_table(ep);
   if (table == nullptr) {
     return call_foreign<slot, kind::ep>(ep, count, segments, cookie, remote, flags);
@@ -74,6 +99,24 @@ DAT_RETURN post_rdma(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET* segment
   }
   return answer(
       (table->*slot)(ep, count, local.data(), cookie, unless_null(remote, target), flags));
+}
+
+template <auto slot>
+[[gnu::always_inline]] inline DAT_RETURN post_rdma(DAT_EP_HANDLE ep, DAT_COUNT count,
+                                                   DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                                                   const DAT_RMR_TRIPLET* remote,
+                                                   DAT_COMPLETION_FLAGS flags) {
+  const DAT_PROVIDER* table = usual_table(ep);
+  if (table == nullptr || !is_usual(count, segments) || remote == nullptr ||
+      remote->segment_length >> 32 != 0) [[unlikely]] {
+    return post_any_rdma<slot>(ep, count, segments, cookie, remote, flags);
+  }
+  ::DAT_LMR_TRIPLET local = relaid(*segments);
+  const ::DAT_RMR_TRIPLET target{remote->target_address,
+                                 static_cast<DAT_SEG_LENGTH>(remote->segment_length),
+                                 remote->rmr_context};
+  const DAT_RETURN code = (table->*slot)(ep, count, &local, cookie, &target, flags);
+  return code == DAT_SUCCESS ? code : refusal(code);
 }
 
 template <auto slot>
@@ -92,20 +135,38 @@ DAT_RETURN synchronize(DAT_IA_HANDLE ia, const DAT_LMR_TRIPLET* segments, DAT_VL
   return DAT_SUCCESS;
 }
 
-void translate(const ::DAT_EVENT& from, DAT_EVENT& to) {
-  to.event_number = from.event_number;
-  to.evd_handle = from.evd_handle;
+[[gnu::always_inline]] inline void translate(const ::DAT_EVENT& from, DAT_EVENT& to) {
+  // 2.0 added fields at the end of each kind, and made the length of a completion shorter.
+  using Completion = ::DAT_DTO_COMPLETION_EVENT_DATA;
+  static_assert(offsetof(Completion, status) == offsetof(DAT_DTO_COMPLETION_EVENT_DATA, status));
   // A 2.0 peer's write with immediate data uses up a receive, which must still complete.
-  if (from.event_number == DAT_DTO_COMPLETION_EVENT ||
-      from.event_number == DAT_IB_EXTENSION_RANGE_BASE) {
-    const ::DAT_DTO_COMPLETION_EVENT_DATA& done = from.event_data.dto_completion_event_data;
+  if (from.event_number != DAT_DTO_COMPLETION_EVENT) [[unlikely]] {
+    std::memcpy(&to, &from, sizeof to);
+    if (from.event_number != DAT_IB_EXTENSION_RANGE_BASE) return;
     to.event_number = DAT_DTO_COMPLETION_EVENT;
-    to.event_data.dto_completion_event_data = {done.ep_handle, done.user_cookie, done.status,
-                                               done.transfered_length};
   } else {
-    // 2.0 changed the other kinds only by adding fields at the end.
-    std::memcpy(&to.event_data, &from.event_data, sizeof to.event_data);
+    std::memcpy(&to, &from, offsetof(DAT_EVENT, event_data) + offsetof(Completion, operation));
   }
+  to.event_data.dto_completion_event_data.transfered_length =
+      from.event_data.dto_completion_event_data.transfered_length;
+}
+
+[[gnu::always_inline]] inline DAT_RETURN dequeue(const DAT_PROVIDER& table, DAT_EVD_HANDLE evd,
+                                                 DAT_EVENT& event) {
+  ::DAT_EVENT taken;
+  const DAT_RETURN code = table.evd_dequeue_func(evd, &taken);
+  if (code != DAT_SUCCESS) [[unlikely]] {
+    return answer(code);
+  }
+  translate(taken, event);
+  return code;
+}
+
+[[gnu::noinline]] DAT_RETURN dequeue_any(DAT_EVD_HANDLE evd, DAT_EVENT* event) {
+  const DAT_PROVIDER* table = native_table(evd);
+  if (table == nullptr) return call_foreign<&DAT_PROVIDER::evd_dequeue_func, kind::evd>(evd, event);
+  return event != nullptr ? dequeue(*table, evd, *event)
+                          : answer(table->evd_dequeue_func(evd, nullptr));
 }
 
 }  // namespace
@@ -169,12 +230,11 @@ DAT_CALL(rmr_bind, DAT_RMR_HANDLE rmr, const DAT_LMR_TRIPLET* range, DAT_MEM_PRI
 }
 
 DAT_CALL(evd_dequeue, DAT_EVD_HANDLE evd, DAT_EVENT* event) {
-  const DAT_PROVIDER* table = native_table(evd);
-  if (table == nullptr) return call_foreign<&DAT_PROVIDER::evd_dequeue_func, kind::evd>(evd, event);
-  ::DAT_EVENT taken;
-  const DAT_RETURN code = table->evd_dequeue_func(evd, unless_null(event, taken));
-  if (code == DAT_SUCCESS && event != nullptr) translate(taken, *event);
-  return answer(code);
+  const DAT_PROVIDER* table = usual_table(evd);
+  if (table == nullptr || event == nullptr) [[unlikely]] {
+    return dequeue_any(evd, event);
+  }
+  return dequeue(*table, evd, *event);
 }
 
 DAT_CALL(evd_wait, DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT* event,

@@ -1,15 +1,12 @@
 // One end of an established connection.
 #pragma once
 
-#include <boost/intrusive/list_hook.hpp>
-
 #include "providers/shm/requester.hpp"
 #include "providers/shm/responder.hpp"
 
 namespace dapl::shm {
 
-class Channel : public boost::intrusive::list_base_hook<
-                    boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+class Channel : public Scheduled {
  public:
   struct Setup {
     ConnectionHost& host;
@@ -19,81 +16,79 @@ class Channel : public boost::intrusive::list_base_hook<
     const Socket& socket;
     pid_t peer;
     Shared& shared;
+    ReadySet& peers_ready_set;
     Side side;
   };
 
-  explicit Channel(const Setup& setup) noexcept;
+  Channel(PollState& poll_state, ChannelId id, const Setup& setup) noexcept;
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
-  ~Channel() { link_.close(Farewell::orderly); }
+  ~Channel() { context_.close(CloseReason::orderly); }
 
+  Peer& peer() noexcept { return context_.peer; }
+
+  [[gnu::always_inline]] bool send_at_once(Bytes message) noexcept {
+    responder_.end_stream();
+    return transfers() && requester_.send_at_once(message, context_.peer);
+  }
   void post(const Work& work) noexcept {
-    if (health_ <= Health::closing && !link_.over()) [[likely]] {
-      requester_.post(work);
-      responder_.end_stream();
-    }
+    responder_.end_stream();
+    if (transfers()) requester_.post(work);
   }
 
   /// Does a bounded amount of work. True if it got anywhere.
   [[gnu::always_inline]] bool progress() noexcept {
-    if (health_ != Health::sound || link_.over()) [[unlikely]] {
-      return wind_up();
+    if (context_.phase != Phase::open) [[unlikely]] {
+      return progress_towards_end();
     }
     return transfer();
   }
 
-  /// Asks the peer to ring when there is work. False if there was some already.
+  /// Asks the peer for a wake-up when there is work. False if there was some already.
   bool park() noexcept;
-  void unpark() noexcept { link_.peer.stop_listening(); }
+  void unpark() noexcept { context_.peer.stop_listening(); }
 
   bool lacks_receive() const noexcept { return responder_.waits_for() == Responder::Wait::receive; }
   void receive_available() noexcept { responder_.receive_available(); }
 
-  // See the calls of the same names in dapl::Connection.
+  // Ending. See the calls of the same names in dapl::Connection.
+
   void begin_disconnect() noexcept;
-  void finish_disconnect() noexcept { closing_ = Step::drained; }
+  void finish_disconnect() noexcept { disconnect_ = Disconnect::drained; }
   void deliver_arrived() noexcept;
   bool quiesce() noexcept {
-    link_.close(Farewell::orderly);
-    return !link_.peer.copying();
+    context_.close(CloseReason::orderly);
+    return !context_.peer.copying();
   }
 
   /// A doorbell has come, which may announce the peer's graceful disconnect.
-  void doorbell_rang() noexcept {
-    if (health_ == Health::sound && link_.peer.closing() != Closing::no) health_ = Health::closing;
-  }
+  void doorbell_rang() noexcept;
   /// The socket has closed. The connection ends once what the peer sent has been delivered, or at
   /// give_up().
   void peer_closed() noexcept;
-  bool peer_gone() const noexcept { return health_ == Health::peer_closed; }
+  bool peer_gone() const noexcept { return context_.phase == Phase::peer_gone; }
   /// How long the messages of a peer that has gone wait for the next receive.
   Clock::duration orphan_patience() const noexcept;
   void give_up() noexcept;
 
   /// If this process now exits, that counts as a disconnect.
-  void prepare_for_exit() noexcept { link_.peer.say_farewell(Farewell::orderly); }
+  void prepare_for_exit() noexcept { context_.peer.set_close_reason(CloseReason::orderly); }
 
-  /// Whether the peer may copy to or from any of the consumer's memory, or some that passes a test.
-  bool exposed() const noexcept { return requester_.exposed() || responder_.exposed(); }
+  // The peer's access to the consumer's memory
+
+  /// Whether the peer has been asked to copy to or from memory that passes the test.
   bool exposes(const SegmentTest& test) noexcept {
     return requester_.exposes(test) || responder_.exposes(test);
   }
-
-  /// Keeps the peer from starting a copy, until resume(). False if one is running.
-  bool suspend() noexcept {
-    link_.peer.suspend();
-    return !link_.peer.copying();
-  }
-  void resume() noexcept { link_.peer.resume(); }
-  /// Takes exposed memory back, which breaks the connection at the next progress().
+  /// Takes all such memory back, which breaks the connection at the next progress().
   void withdraw() noexcept;
 
  private:
-  friend class Scheduler;
-  /// While `closing`, one end or both are disconnecting gracefully, and transfers go on.
-  enum class Health : std::uint8_t { sound, closing, withdrawn, peer_closed };
-  /// Of this end's own graceful disconnect.
-  enum class Step : std::uint8_t { none, begun, drained };
+  using Phase = Context::Phase;
+  /// How far this end's own graceful disconnect has got.
+  enum class Disconnect : std::uint8_t { none, begun, drained };
+
+  bool transfers() const noexcept { return context_.phase <= Phase::closing; }
 
   [[gnu::always_inline]] bool transfer() noexcept {
     requester_.end_stream();
@@ -102,20 +97,15 @@ class Channel : public boost::intrusive::list_base_hook<
       // A lone message is mostly answered, and the answer's cache line can be on its way meanwhile.
       if (!responder_.streaming()) requester_.expect_post();
       served = responder_.serve();
+      if (context_.closed()) return true;
     }
     return (!requester_.idle() && requester_.progress()) || served;
   }
-
-  bool wind_up() noexcept;
+  bool progress_towards_end() noexcept;
   bool progress_while_closing() noexcept;
 
-  // The scheduler's.
-  bool polled_ = false;
-  bool used_ = false;
-
-  Health health_ = Health::sound;
-  Step closing_ = Step::none;
-  Link link_;
+  Disconnect disconnect_ = Disconnect::none;
+  Context context_;
   Responder responder_;
   Requester requester_;
 };

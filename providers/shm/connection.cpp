@@ -10,7 +10,7 @@ namespace dapl::shm {
 namespace {
 
 using namespace std::chrono_literals;
-using Step = Greeting::Step;
+using Step = Handshake::Step;
 
 constexpr Clock::duration redial_delay = 10ms;
 constexpr std::string_view requester_left = "the requester gave up before the connection was made";
@@ -31,6 +31,10 @@ Connection::Connection(Transport& transport, ConnectionHost& host,
       reads_out_(spec.reads_out),
       watch_(transport.reactor(), [this](std::uint32_t) { on_readable(); }),
       timer_(transport.reactor(), [this] { on_timer(); }) {}
+
+Connection::~Connection() {
+  if (channel_) scheduler_.remove(*channel_);
+}
 
 void Connection::connect(const ConnectSpec& spec) {
   if (!spec.address.is_wildcard() && !spec.address.is_local()) {
@@ -71,21 +75,22 @@ void Connection::dial() {
 }
 
 void Connection::accept(dapl::Request& request, Bytes private_data) {
-  auto& caller = static_cast<Request&>(request);
-  const Descriptor file = create_shared_file();
-  shared_ = map_shared_file(file);
-  watch_.start(caller.socket.get(), EPOLLIN);
-  const int failure =
-      caller.socket.send({Step::accept, reads_in_, reads_out_, private_data}, file.get());
+  auto& requester = static_cast<Request&>(request);
+  const Descriptor file = create_shared_file("dapl-shm", sizeof(Shared));
+  shared_ = map_shared_file<Shared>(file);
+  watch_.start(requester.socket.get(), EPOLLIN);
+  int failure = requester.socket.send({.step = Step::offer}, scheduler_.ready_file().get());
+  if (failure == 0) {
+    failure =
+        requester.socket.send({Step::accept, reads_in_, reads_out_, private_data}, file.get());
+  }
   if (failure != 0 && !peer_is_gone(failure)) {
     watch_.stop();
-    // The kernel counts descriptors on their way to a peer against the sender's limit.
-    throw Error::from_errno(failure == ETOOMANYREFS ? EMFILE : failure, DAT_RESOURCE_TEP,
-                            "cannot answer the connection request");
+    throw Error::from_errno(failure, DAT_RESOURCE_TEP, "cannot answer the connection request");
   }
   side_ = Side::acceptor;
-  socket_ = std::move(caller.socket);
-  peer_ = caller.peer;
+  socket_ = std::move(requester.socket);
+  peer_ = requester.peer;
   if (failure != 0) return abandon(Outcome::broken, requester_left);
   timer_.start(max_silence);
 }
@@ -110,10 +115,10 @@ bool Connection::finish_disconnect() noexcept {
 }
 
 void Connection::on_readable() noexcept {
-  if (channel_) return hear_doorbell();
+  if (channel_) return read_doorbell();
   try {
-    hear_greeting();
-  } catch (const Error& error) {
+    read_handshake();
+  } catch (const std::exception& error) {
     abandon(Outcome::broken, error.what());
   }
 }
@@ -137,7 +142,7 @@ void Connection::on_timer() noexcept {
   }
 }
 
-void Connection::hear_doorbell() noexcept {
+void Connection::read_doorbell() noexcept {
   Packet packet;
   if (socket_.receive(packet) == Socket::Received::closed) {
     watch_.stop();
@@ -148,11 +153,11 @@ void Connection::hear_doorbell() noexcept {
   scheduler_.wake(*channel_);
 }
 
-void Connection::hear_greeting() {
+void Connection::read_handshake() {
   const bool connecting = side_ == Side::connector;
   Packet packet;
   Descriptor file;
-  switch (socket_.receive(packet, connecting ? &file : nullptr)) {
+  switch (socket_.receive(packet, &file)) {
     case Socket::Received::packet: break;
     case Socket::Received::nothing: return;
     case Socket::Received::closed:
@@ -162,33 +167,38 @@ void Connection::hear_greeting() {
       throw Error::from_errno(EMFILE, DAT_RESOURCE_TEP, "cannot take the peer's shared memory");
   }
 
-  const auto decoded = decode_greeting(packet.bytes());
-  const auto* greeting = std::get_if<Greeting>(&decoded);
-  if (greeting == nullptr) {
-    return abandon(Outcome::broken, describe(*std::get_if<GreetingFault>(&decoded)));
+  const auto decoded = decode_handshake(packet.bytes());
+  const auto* handshake = std::get_if<Handshake>(&decoded);
+  if (handshake == nullptr) {
+    return abandon(Outcome::broken, describe(*std::get_if<HandshakeFault>(&decoded)));
   }
-  if (connecting && greeting->step == Step::reject) {
-    return abandon(Outcome::peer_rejected, "the peer rejected the request", greeting->private_data);
+  if (connecting && handshake->step == Step::reject) {
+    return abandon(Outcome::peer_rejected, "the peer rejected the request",
+                   handshake->private_data);
   }
-  if (greeting->step != (connecting ? Step::accept : Step::ready)) {
-    return abandon(Outcome::broken, describe(GreetingFault::malformed));
+  if (handshake->step == (connecting ? Step::offer : Step::ready)) {
+    peers_ready_set_ = scheduler_.map_ready_set(file);
+    if (connecting) return;
+  } else if (!connecting || handshake->step != Step::accept || !peers_ready_set_) {
+    return abandon(Outcome::broken, describe(HandshakeFault::malformed));
   }
+  scheduler_.reserve();
   if (!connecting) return establish({});
 
-  shared_ = map_shared_file(file);
+  shared_ = map_shared_file<Shared>(file);
   // An acceptor that has gone already will be noticed as any other peer's end is.
-  const int failure = socket_.send({.step = Step::ready});
+  const int failure = socket_.send({.step = Step::ready}, scheduler_.ready_file().get());
   if (failure != 0 && !peer_is_gone(failure)) {
     throw Error::from_errno(failure, DAT_RESOURCE_TEP, "cannot confirm the connection");
   }
-  establish(greeting->private_data);
+  establish(handshake->private_data);
 }
 
 void Connection::establish(Bytes private_data) noexcept {
   timer_.stop();
-  channel_.emplace(Channel::Setup{host_, transport_.keys(), requester(), reads_in_ != 0, socket_,
-                                  transport_.copies_directly() ? peer_ : 0, *shared_, side_});
-  scheduler_.wake(*channel_);
+  scheduler_.add(channel_,
+                 {host_, transport_.keys(), requester(), reads_in_ != 0, socket_,
+                  transport_.copies_directly() ? peer_ : 0, *shared_, *peers_ready_set_, side_});
   host_.established(0, private_data);
 }
 

@@ -12,15 +12,19 @@ namespace dapl::shm {
 class Connection final : public soft::Connection {
  public:
   Connection(Transport& transport, ConnectionHost& host, const ConnectionSpec& spec) noexcept;
+  ~Connection() override;
 
   void connect(const ConnectSpec& spec) override;
   void accept(dapl::Request& request, Bytes private_data) override;
 
+  Shortcuts shortcuts() const noexcept override {
+    return {.max_send_at_once = max_short, .needs_every_receive = false};
+  }
+  bool send_at_once(Bytes message) noexcept override { return channel_->send_at_once(message); }
   void post_request(const Work& work) noexcept override {
     channel_->post(work);
     scheduler_.attend(*channel_);
   }
-  void post_receive(const Work& /*work*/) noexcept override { receive_available(); }
   void receive_available() noexcept override {
     if (channel_ && channel_->lacks_receive()) resume();
   }
@@ -35,8 +39,8 @@ class Connection final : public soft::Connection {
   void resume() noexcept;
   void on_readable() noexcept;
   void on_timer() noexcept;
-  void hear_doorbell() noexcept;
-  void hear_greeting();
+  void read_doorbell() noexcept;
+  void read_handshake();
   void establish(Bytes private_data) noexcept;
   void abandon(Outcome outcome, std::string_view cause, Bytes reject_data = {}) noexcept;
 
@@ -50,9 +54,10 @@ class Connection final : public soft::Connection {
   Qualifier qualifier_ = 0;
   std::vector<std::byte> private_data_;
 
-  // The channel goes first: the peer must find its farewell when the socket closes.
+  // The channel goes first: the peer must find its close_reason when the socket closes.
   Socket socket_;
-  Mapping shared_;
+  Mapping<Shared> shared_;
+  std::shared_ptr<ReadySet> peers_ready_set_;
   Watch watch_;
   Timer timer_;
   std::optional<Channel> channel_;

@@ -12,7 +12,7 @@ constexpr std::array<char, 4> magic{'D', 'S', 'H', 'M'};
 struct Header {
   std::array<char, 4> magic;
   std::uint16_t version;
-  Greeting::Step step;
+  Handshake::Step step;
   std::uint8_t pointer_size;  // the shared memory holds an iovec
   std::uint32_t reads_in, reads_out;
   std::uint32_t private_data_size;
@@ -21,44 +21,44 @@ static_assert(sizeof(Header) == Packet::header_size);
 
 }  // namespace
 
-const char* describe(GreetingFault fault) noexcept {
-  return fault == GreetingFault::other_version
+const char* describe(HandshakeFault fault) noexcept {
+  return fault == HandshakeFault::other_version
              ? "the peer has another version or word size of the shm provider; use the same at "
                "both "
                "ends"
              : "the peer does not speak the shm provider's handshake";
 }
 
-Packet encode(const Greeting& greeting) noexcept {
+Packet encode(const Handshake& handshake) noexcept {
   const Header header{magic,
                       protocol_version,
-                      greeting.step,
+                      handshake.step,
                       sizeof(void*),
-                      greeting.reads_in,
-                      greeting.reads_out,
-                      static_cast<std::uint32_t>(greeting.private_data.size())};
+                      handshake.reads_in,
+                      handshake.reads_out,
+                      static_cast<std::uint32_t>(handshake.private_data.size())};
   Packet packet;
   std::memcpy(packet.buffer.data(), &header, sizeof header);
-  std::ranges::copy(greeting.private_data, packet.buffer.begin() + sizeof header);
-  packet.size = sizeof header + greeting.private_data.size();
+  std::ranges::copy(handshake.private_data, packet.buffer.begin() + sizeof header);
+  packet.size = sizeof header + handshake.private_data.size();
   return packet;
 }
 
-std::variant<Greeting, GreetingFault> decode_greeting(Bytes packet) noexcept {
+std::variant<Handshake, HandshakeFault> decode_handshake(Bytes packet) noexcept {
   Header header{};
-  if (packet.size() < offsetof(Header, step)) return GreetingFault::malformed;
+  if (packet.size() < offsetof(Header, step)) return HandshakeFault::malformed;
   std::memcpy(&header, packet.data(), std::min(packet.size(), sizeof header));
-  if (header.magic != magic) return GreetingFault::malformed;
-  if (header.version != protocol_version) return GreetingFault::other_version;
-  if (packet.size() < sizeof header) return GreetingFault::malformed;
-  if (header.pointer_size != sizeof(void*)) return GreetingFault::other_version;
+  if (header.magic != magic) return HandshakeFault::malformed;
+  if (header.version != protocol_version) return HandshakeFault::other_version;
+  if (packet.size() < sizeof header) return HandshakeFault::malformed;
+  if (header.pointer_size != sizeof(void*)) return HandshakeFault::other_version;
 
   const Bytes private_data = packet.subspan(sizeof header);
-  if (header.step < Greeting::Step::request || header.step > Greeting::Step::ready ||
+  if (header.step < Handshake::Step::request || header.step > Handshake::Step::offer ||
       header.private_data_size != private_data.size() || private_data.size() > max_private_data) {
-    return GreetingFault::malformed;
+    return HandshakeFault::malformed;
   }
-  return Greeting{header.step, header.reads_in, header.reads_out, private_data};
+  return Handshake{header.step, header.reads_in, header.reads_out, private_data};
 }
 
 }  // namespace dapl::shm

@@ -1,9 +1,12 @@
 // The packets that set a connection up:
 //
-//   connector               acceptor
-//   request           ->
-//                     <-    accept, with the shared file; or reject
-//   ready             ->
+//   connector                      acceptor
+//   request                  ->
+//                            <-    reject; or
+//                            <-    offer, with the file of its ReadySet
+//                            <-    accept, with the connection's file
+//   ready, with the file     ->
+//   of its ReadySet
 //
 // After these, any packet is a doorbell.
 #pragma once
@@ -25,18 +28,18 @@ inline constexpr std::chrono::seconds max_silence{10};
 inline constexpr std::uint16_t protocol_version = 2;
 inline constexpr std::size_t max_private_data = 512;
 
-struct Greeting {
-  enum class Step : std::uint8_t { request = 1, accept, reject, ready };
+struct Handshake {
+  enum class Step : std::uint8_t { request = 1, accept, reject, ready, offer };
 
   Step step;
   std::uint32_t reads_in = 0, reads_out = 0;
   Bytes private_data;
 };
 
-enum class GreetingFault : std::uint8_t { malformed, other_version };
+enum class HandshakeFault : std::uint8_t { malformed, other_version };
 
 /// A clause for the log.
-const char* describe(GreetingFault fault) noexcept;
+const char* describe(HandshakeFault fault) noexcept;
 
 struct Packet {
   static constexpr std::size_t header_size = 20;
@@ -49,9 +52,9 @@ struct Packet {
 };
 
 /// The private data must be at most max_private_data long.
-Packet encode(const Greeting& greeting) noexcept;
+Packet encode(const Handshake& handshake) noexcept;
 
 /// A pure function. The private data points into `packet`.
-std::variant<Greeting, GreetingFault> decode_greeting(Bytes packet) noexcept;
+std::variant<Handshake, HandshakeFault> decode_handshake(Bytes packet) noexcept;
 
 }  // namespace dapl::shm

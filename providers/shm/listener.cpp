@@ -19,21 +19,21 @@ class Listener::RequestReader final : public soft::Acceptor::Pending {
     const Socket::Received received = socket_.receive(packet);
     if (received != Socket::Received::packet) return received != Socket::Received::nothing;
 
-    const auto decoded = decode_greeting(packet.bytes());
-    const auto* greeting = std::get_if<Greeting>(&decoded);
-    if (greeting == nullptr || greeting->step != Greeting::Step::request) {
-      const GreetingFault fault =
-          greeting == nullptr ? std::get<GreetingFault>(decoded) : GreetingFault::malformed;
+    const auto decoded = decode_handshake(packet.bytes());
+    const auto* handshake = std::get_if<Handshake>(&decoded);
+    if (handshake == nullptr || handshake->step != Handshake::Step::request) {
+      const HandshakeFault fault =
+          handshake == nullptr ? std::get<HandshakeFault>(decoded) : HandshakeFault::malformed;
       // The answer bears this end's version, so the peer can tell its user the same.
-      if (fault == GreetingFault::other_version) socket_.send({.step = Greeting::Step::reject});
+      if (fault == HandshakeFault::other_version) socket_.send({.step = Handshake::Step::reject});
       log_drop(describe(fault));
       return true;
     }
     listener_.host_.request_arrived(std::make_unique<Request>(std::move(socket_), peer_),
                                     {.address = Address::loopback(),
-                                     .private_data = greeting->private_data,
-                                     .reads_in = greeting->reads_in,
-                                     .reads_out = greeting->reads_out});
+                                     .private_data = handshake->private_data,
+                                     .reads_in = handshake->reads_in,
+                                     .reads_out = handshake->reads_out});
     return true;
   }
 

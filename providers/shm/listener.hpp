@@ -12,7 +12,7 @@ class Request final : public dapl::Request {
   Request(Socket requester, pid_t process) noexcept : socket(std::move(requester)), peer(process) {}
 
   void reject(Bytes private_data) noexcept override {
-    socket.send({.step = Greeting::Step::reject, .private_data = private_data});
+    socket.send({.step = Handshake::Step::reject, .private_data = private_data});
   }
 
   Socket socket;

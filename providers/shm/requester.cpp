@@ -1,6 +1,8 @@
 #include "providers/shm/requester.hpp"
 
+#include "providers/shm/direct_access.hpp"
 #include "providers/shm/tuning.hpp"
+#include "providers/soft/matching.hpp"
 
 namespace dapl::shm {
 namespace {
@@ -23,146 +25,230 @@ bool is_send(const Work& work) noexcept {
 
 }  // namespace
 
-Requester::Requester(Link& link, const Lane& requests, const Lane& responses) noexcept
-    : link_(link),
-      queue_(link.host.requests()),
-      next_(queue_.head()),
-      requests_(requests, link.peer, on_request),
-      responses_(responses, link.peer),
-      first_(next_) {}
+Requester::Requester(Context& context, const Fifo& requests, const Fifo& responses) noexcept
+    : requests_(requests, context.peer),
+      next_(context.host.requests().head()),
+      context_(context),
+      queue_(context.host.requests()),
+      responses_(responses, context.peer) {}
+
+bool Requester::send_through_arena(Bytes message) noexcept {
+  if (!requests_.write_short(Kind::send, nullptr, message)) return false;
+  ++sent_;
+  context_.peer.notify(on_request);
+  return true;
+}
+
+// One that fits a cell is the usual request, and takes no call.
+template <Kind kind>
+[[gnu::always_inline]] inline bool Requester::post_in_cell(const Work& work) noexcept {
+  const Bytes payload{work.only_segment.data(), kind == Kind::write ? work.length : 0};
+  if (next_ + 1 != queue_.tail() || work.segment_count != 1 || work.fenced() ||
+      work.length > max_short || !requests_.fits_cell(sizeof(Target), payload) ||
+      context_.peer.asleep()) [[unlikely]] {
+    return false;
+  }
+  const Target target{work.remote_address, work.remote_key, work.length};
+  ++next_;
+  ++sent_;
+  if (kind == Kind::read) ++responses_due_;
+  requests_.write_cell(kind, &target, payload);
+  context_.peer.notify(on_request);
+  return true;
+}
+
+void Requester::post(const Work& work) noexcept {
+  if (work.operation == Operation::write && post_in_cell<Kind::write>(work)) return;
+  if (work.operation == Operation::read && post_in_cell<Kind::read>(work)) return;
+  transmit();
+}
 
 bool Requester::progress() noexcept {
-  bool moved = requests_.lending() && requests_.run_errand();
+  bool moved = requests_.zero_copy_pending() && requests_.serve_copy_request();
   if (queue_.head() != next_) {
-    requests_.read_receipts();
-    if (responses_due_ != 0) moved |= take_responses();
+    moved |= take_responses();
     moved |= retire();
   }
-  moved |= transmit();
-  if (requests_.corrupt()) link_.fail(corrupt_lane);
+  if (next_ != queue_.tail()) moved |= transmit();
+  if (requests_.corrupt()) context_.fail(corrupt_fifo);
   return moved;
 }
 
-bool Requester::transmit() noexcept {
-  bool moved = false;
-  while (next_ != queue_.tail() && !link_.over()) {
+[[gnu::noinline]] bool Requester::transmit() noexcept {
+  const Sequence oldest = queue_.head();
+  bool written = false;
+  while (next_ != queue_.tail() && !context_.closed()) {
     const Work& work = queue_[next_];
     if (work.fenced() && responses_due_ != 0) break;
-    if (!link_.keys.still_registered(work)) [[unlikely]] {
+    if (!context_.keys.still_registered(work)) [[unlikely]] {
       if (next_ == queue_.head()) check_oldest();
       break;
     }
-    const std::uint32_t loans = requests_.loans_made();
-    const Advance advance = write(work);
-    if (requests_.loans_made() != loans) lenders_ = next_ + 1 - queue_.head();
-    moved |= advance != Advance::none;
+    if (try_directly(work)) continue;
+    const Advance advance = write_short(work) ? Advance::finished : write_fragments(work);
+    written |= advance != Advance::none;
     if (advance != Advance::finished) break;
     ++next_;
+    ++sent_;
     if (fetches(work.operation)) ++responses_due_;
-    retire();
+    if (is_send(work) && queue_.head() + 1 == next_ && zero_copy_span_ == 0) complete_oldest();
   }
-  if (moved) requests_.notify();
-  return moved;
+  if (written) context_.peer.notify(on_request);
+  return written || queue_.head() != oldest;
 }
 
-Advance Requester::write(const Work& work) noexcept {
-  if (write_bare(work)) return Advance::finished;
-  Message message{
-      kind_of(work.operation), flags_of(work), {.length = work.length}, work.segments()};
-  if (work.operation == Operation::send) return requests_.write(message);
-  message.subject.key = work.remote_key;
-  if (work.operation != Operation::send_invalidate) message.subject.address = work.remote_address;
-  if (work.operation == Operation::write_immediate) message.subject.immediate = work.immediate;
-  if (!is_atomic(work.operation)) return requests_.write(message);
+bool Requester::try_directly(const Work& work) noexcept {
+  const bool plain = work.operation == Operation::write || work.operation == Operation::read;
+  if (next_ != queue_.head() || !plain || work.segment_count != 1 ||
+      work.length > tuning::max_direct_access || requests_.within_message() ||
+      !context_.peer.asleep() || !all_taken() || !access_directly(context_.peer, work)) {
+    return false;
+  }
+  ++next_;
+  complete_oldest();
+  return true;
+}
 
-  const Operands operands{work.atomic.add_or_compare, work.atomic.swap};
+bool Requester::write_short(const Work& work) noexcept {
+  if (work.length > max_short || work.segment_count != 1) return false;
+  const Bytes payload{work.only_segment.data(), work.length};
+  const Target target{work.remote_address, work.remote_key, work.length};
+  switch (work.operation) {
+    case Operation::write: return requests_.write_short(Kind::write, &target, payload);
+    case Operation::read: return requests_.write_short(Kind::read, &target, {});
+    case Operation::send:
+      return !work.solicited() && requests_.write_short(Kind::send, nullptr, payload);
+    default: return false;
+  }
+}
+
+Advance Requester::write_fragments(const Work& work) noexcept {
+  Message message{kind_of(work.operation),
+                  static_cast<std::uint8_t>(work.solicited() ? CellHeader::solicited : 0),
+                  {.length = work.length},
+                  work.segments()};
+  if (work.operation != Operation::send) message.header.key = work.remote_key;
+  if (!is_send(work)) message.header.address = work.remote_address;
+  if (work.operation == Operation::write_immediate) message.header.immediate = work.immediate;
+  Operands operands{};
   const Segment carrier{reinterpret_cast<std::uintptr_t>(&operands), sizeof operands, 0};
-  message.subject.length = sizeof operands;
-  message.payload = {&carrier, 1};
-  return requests_.write(message);
+  if (is_atomic(work.operation)) {
+    operands = {work.atomic.add_or_compare, work.atomic.swap};
+    message.header.length = sizeof operands;
+    message.payload = {&carrier, 1};
+  }
+  const std::uint32_t zero_copies = requests_.zero_copies_made();
+  const Advance advance = requests_.write(message);
+  if (requests_.zero_copies_made() != zero_copies) zero_copy_span_ = next_ + 1 - queue_.head();
+  return advance;
 }
 
-bool Requester::delivered(Sequence request) const noexcept {
-  return static_cast<std::int32_t>(requests_.delivered() - (request - first_)) > 0;
+inline void Requester::complete_oldest() noexcept {
+  if (zero_copy_span_ != 0) --zero_copy_span_;
+  context_.host.complete_request(DAT_DTO_SUCCESS);
 }
 
 bool Requester::retire() noexcept {
   const Sequence oldest = queue_.head();
-  while (queue_.head() != next_ && !link_.over()) {
+  if (oldest == next_ || fetches(queue_.front().operation) || context_.closed()) return false;
+  requests_.read_acks();
+  auto finished = static_cast<std::int32_t>(requests_.delivered() - sent_before_oldest());
+  for (; queue_.head() != next_; --finished) {
     const Work& work = queue_.front();
-    const bool copied = is_send(work) && lenders_ == 0;
-    if (!copied && (fetches(work.operation) || !delivered(queue_.head()))) break;
-    if (lenders_ != 0) --lenders_;
-    link_.host.complete_request(DAT_DTO_SUCCESS);
+    if (finished > 0 ? fetches(work.operation) : !is_send(work) || zero_copy_span_ != 0) break;
+    complete_oldest();
   }
   return queue_.head() != oldest;
 }
 
 bool Requester::take_responses() noexcept {
+  if (responses_due_ == 0 || !responses_.is_new(responses_.peek())) return false;
+  const std::uint32_t taken = responses_.take_short<Kind::response>(
+      std::min(responses_due_, tuning::batch), [this](
+                                                   const Cell& /*cell*/,
+                                                   Bytes payload) __attribute__((always_inline)) {
+        const Work* work = answered_request(static_cast<std::uint32_t>(payload.size()));
+        if (work == nullptr) [[unlikely]] {
+          return false;
+        }
+        soft::place(*work, payload);
+        complete_oldest();
+        return true;
+      });
+  responses_due_ -= taken;
+  if (taken == 0) return context_.closed() || take_fragments();
+  if (responses_.owes_room()) responses_.send_acks();
+  return true;
+}
+
+[[gnu::noinline]] bool Requester::take_fragments() noexcept {
   bool moved = false;
-  bool consumed = false;
-  for (int count = 0; count < tuning::batch && responses_due_ != 0 && !link_.over(); ++count) {
-    const Label label = responses_.peek();
-    if (!responses_.is_new(label)) break;
-    const std::optional<Fragment> fragment = responses_.read(label);
-    if (!fragment || label.kind != Kind::response) {
-      link_.fail(corrupt_lane);
-      break;
-    }
-    const Advance advance = take_response(*fragment);
+  for (std::uint32_t left = tuning::batch; left != 0 && responses_due_ != 0; --left) {
+    const CellHeader cell = responses_.peek();
+    if (!responses_.is_new(cell) || (moved && cell.flags() == CellHeader::short_form)) break;
+    const Advance advance = take_fragment(cell);
     moved |= advance != Advance::none;
     if (advance != Advance::finished) break;
-    consumed = true;
+    if (responses_.owes_room()) responses_.send_acks();
   }
-  if (consumed) responses_.send_receipts();
+  if (responses_.owes_acks()) responses_.send_acks();
   return moved;
 }
 
-Advance Requester::take_response(const Fragment& fragment) noexcept {
+[[gnu::always_inline]] inline const Work* Requester::answered_request(
+    std::uint32_t length) noexcept {
   // The peer works in order, so a response vouches for every request before its own.
-  const auto complete = [this] {
-    if (lenders_ != 0) --lenders_;
-    link_.host.complete_request(DAT_DTO_SUCCESS);
-  };
-  if (requests_.lending()) requests_.read_receipts();
-  while (!fetches(queue_.front().operation)) complete();
-
+  if (!fetches(queue_.front().operation)) [[unlikely]] {
+    requests_.read_acks();
+    while (!fetches(queue_.front().operation)) complete_oldest();
+  }
   const Work& work = queue_.front();
-  if (fragment.subject.length != work.length) {
-    link_.fail(corrupt_lane);
-    link_.host.complete_request(DAT_DTO_ERR_BAD_RESPONSE);
+  if (length != work.length) [[unlikely]] {
+    context_.fail(corrupt_fifo);
+    context_.host.complete_request(DAT_DTO_ERR_BAD_RESPONSE);
+    return nullptr;
+  }
+  if (!context_.keys.still_registered(work)) [[unlikely]] {
+    check_oldest();
+    return nullptr;
+  }
+  return &work;
+}
+
+Advance Requester::take_fragment(CellHeader cell) noexcept {
+  const std::optional<Fragment> fragment = responses_.read(cell);
+  if (!fragment || cell.kind() != Kind::response) {
+    context_.fail(corrupt_fifo);
     return Advance::failed;
   }
-  check_oldest();
-  if (link_.over()) return Advance::failed;
-
-  const Advance advance = responses_.deliver(fragment, work.segments());
-  if (advance == Advance::failed) link_.fail(failed_copy);
+  const Work* work = answered_request(fragment->message.length);
+  if (work == nullptr) return Advance::failed;
+  const Advance advance = responses_.deliver(*fragment, work->segments());
+  if (advance == Advance::failed) context_.fail(failed_copy);
   if (advance != Advance::finished) return advance;
-  responses_.consume(fragment);
-  if (fragment.last()) {
+  responses_.consume(*fragment);
+  if (fragment->last()) {
     --responses_due_;
-    complete();
+    complete_oldest();
   }
   return advance;
 }
 
 void Requester::check_oldest() noexcept {
-  if (link_.over() || queue_.empty() || link_.keys.still_registered(queue_.front())) return;
-  link_.fail("the LMR of a posted request was freed before the request had finished");
-  link_.host.complete_request(DAT_DTO_ERR_LOCAL_PROTECTION);
+  if (context_.closed() || queue_.empty() || context_.keys.still_registered(queue_.front())) return;
+  context_.fail("the LMR of a posted request was freed before the request had finished");
+  context_.host.complete_request(DAT_DTO_ERR_LOCAL_PROTECTION);
 }
 
-void Requester::settle() noexcept {
-  requests_.read_receipts();
-  while (take_responses()) {
+void Requester::collect() noexcept {
+  while (!context_.closed() && (take_responses() || retire())) {
   }
-  retire();
 }
 
 void Requester::blame(Status status) noexcept {
-  if (!queue_.empty() && queue_.head() - first_ == requests_.delivered()) {
-    link_.host.complete_request(status);
+  requests_.read_acks();
+  if (!queue_.empty() && sent_before_oldest() == requests_.delivered()) {
+    context_.host.complete_request(status);
   }
 }
 

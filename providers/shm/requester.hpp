@@ -1,85 +1,85 @@
 // Carries out this end's requests.
 //
-// A send that has been copied into the lane is complete, since the peer's mapping keeps it whatever
-// becomes of this process. Anything else completes when the peer has carried it out.
+// A send that has been copied into the FIFO is complete, since the peer's mapping keeps it whatever
+// becomes of this process. Anything else completes when it has been carried out.
 #pragma once
 
-#include "providers/shm/lane_reader.hpp"
-#include "providers/shm/link.hpp"
+#include "providers/shm/context.hpp"
+#include "providers/shm/fifo_reader.hpp"
 
 namespace dapl::shm {
 
 class Requester {
  public:
-  Requester(Link& link, const Lane& requests, const Lane& responses) noexcept;
+  Requester(Context& context, const Fifo& requests, const Fifo& responses) noexcept;
 
-  /// `work` has just joined the queue.
-  [[gnu::always_inline]] void post(const Work& work) noexcept {
-    if (queue_.size() == 1 && write_bare(work)) [[likely]] {
-      ++next_;
-      link_.host.complete_request(DAT_DTO_SUCCESS);
-      requests_.notify();
-    } else {
-      transmit();
+  /// See Connection::send_at_once.
+  [[gnu::always_inline]] bool send_at_once(Bytes message, Peer& peer) noexcept {
+    if (!requests_.fits_cell(0, message)) [[unlikely]] {
+      return send_through_arena(message);
     }
+    requests_.write_cell(Kind::send, nullptr, message);
+    ++sent_;
+    peer.notify(on_request);
+    return true;
   }
+  /// `work` has just joined the queue.
+  void post(const Work& work) noexcept;
 
   [[gnu::always_inline]] void expect_post() const noexcept { requests_.expect_write(); }
   void end_stream() noexcept { requests_.end_stream(); }
 
   bool idle() const noexcept { return queue_.empty(); }
+  /// Whether the peer has finished every request that is in the FIFO, completed sends included.
+  bool all_taken() noexcept {
+    requests_.read_acks();
+    return requests_.delivered() == sent_;
+  }
 
   /// True if it got anywhere.
   bool progress() noexcept;
 
-  /// Whether the peer has taken every request, the sends that completed early too.
-  bool all_taken() noexcept {
-    requests_.read_receipts();
-    return idle() && requests_.delivered() == next_ - first_;
-  }
-
-  /// Completes what the peer finished before it closed.
-  void settle() noexcept;
+  /// Completes what the peer has finished, and starts nothing.
+  void collect() noexcept;
   /// Fails the request at which the peer stopped, if it is still outstanding.
   void blame(Status status) noexcept;
   /// Fails the oldest request if its memory is no longer registered.
   void check_oldest() noexcept;
 
-  bool exposed() const noexcept { return requests_.lending() || responses_.exposed(); }
   bool exposes(const SegmentTest& test) noexcept {
-    return requests_.lends(test) || responses_.exposes(test);
+    return requests_.exposes(test) || responses_.exposes(test);
   }
-  void abandon_loans() noexcept { requests_.abandon_loans(); }
+  void abandon_zero_copies() noexcept { requests_.abandon_zero_copies(); }
 
  private:
-  static std::uint8_t flags_of(const Work& work) noexcept {
-    return work.solicited() ? Label::solicited : 0;
-  }
-
-  [[gnu::always_inline]] bool write_bare(const Work& work) noexcept {
-    return work.operation == Operation::send && work.length <= max_bare &&
-           work.segment_count == 1 &&
-           requests_.write_bare(flags_of(work), {work.only_segment.data(), work.length});
-  }
-
+  bool send_through_arena(Bytes message) noexcept;
+  template <Kind kind>
+  bool post_in_cell(const Work& work) noexcept;
   bool transmit() noexcept;
-  Advance write(const Work& work) noexcept;
+  bool try_directly(const Work& work) noexcept;
+  bool write_short(const Work& work) noexcept;
+  Advance write_fragments(const Work& work) noexcept;
   bool take_responses() noexcept;
-  Advance take_response(const Fragment& fragment) noexcept;
+  /// The request that a response of this length is for; null if the connection has failed.
+  const Work* answered_request(std::uint32_t length) noexcept;
+  bool take_fragments() noexcept;
+  Advance take_fragment(CellHeader cell) noexcept;
   bool retire() noexcept;
-  bool delivered(Sequence request) const noexcept;
+  void complete_oldest() noexcept;
+  /// How many messages went into the FIFO before the oldest request.
+  std::uint32_t sent_before_oldest() const noexcept { return sent_ - (next_ - queue_.head()); }
 
-  Link& link_;
-  const WorkQueue& queue_;
-  /// The first request that is not yet wholly in the lane.
+  FifoWriter requests_;
+  /// How many messages are, or have been, wholly in the FIFO.
+  std::uint32_t sent_ = 0;
+  /// The first request that is not yet wholly in the FIFO.
   Sequence next_;
-  LaneWriter requests_;
-  LaneReader responses_;
-  /// The request that was the lane's first message.
-  Sequence first_;
-  /// So many requests, from the oldest, reach to the last one that lent memory.
-  std::uint32_t lenders_ = 0;
+  /// So many requests, from the oldest, reach to the last one that has a zero-copy fragment.
+  std::uint32_t zero_copy_span_ = 0;
   std::uint32_t responses_due_ = 0;
+  Context& context_;
+  const WorkQueue& queue_;
+  FifoReader responses_;
 };
 
 }  // namespace dapl::shm

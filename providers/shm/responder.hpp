@@ -1,23 +1,23 @@
 // Carries out the peer's requests, strictly one after another.
 #pragma once
 
-#include "providers/shm/lane_reader.hpp"
-#include "providers/shm/link.hpp"
+#include "providers/shm/context.hpp"
+#include "providers/shm/fifo_reader.hpp"
 
 namespace dapl::shm {
 
 class Responder {
  public:
-  /// What the request at the head of the lane waits for.
+  /// What the request at the head of the FIFO waits for.
   enum class Wait : std::uint8_t { nothing, receive, peer };
 
-  Responder(Link& link, const Lane& requests, const Lane& responses,
+  Responder(Context& context, const Fifo& requests, const Fifo& responses,
             const soft::Requester& identity, bool serves_reads) noexcept
-      : link_(link),
-        requests_(requests, link.peer),
-        responses_(responses, link.peer, on_progress),
+      : serves_reads_(serves_reads),
+        requests_(requests, context.peer),
+        context_(context),
         identity_(identity),
-        serves_reads_(serves_reads) {}
+        responses_(responses, context.peer) {}
 
   /// Whether serve() has something to look at.
   [[gnu::always_inline]] bool poll() noexcept {
@@ -27,14 +27,26 @@ class Responder {
     return false;
   }
   /// True if it got anywhere.
-  bool serve() noexcept;
+  [[gnu::always_inline]] bool serve() noexcept {
+    // Looking for a second message can cost a cache miss, which a lone one should not wait for.
+    const std::uint32_t most = std::exchange(streaming_, true) ? tuning::batch : 1;
+    wait_ = Wait::nothing;
+    const CellHeader cell = requests_.peek();
+    if (cell.flags() != CellHeader::short_form) return take_fragments();
+    const bool moved = cell.kind() == Kind::send    ? take_short_sends(most)
+                       : cell.kind() == Kind::write ? take_short_writes(most)
+                                                    : take_short_reads(most);
+    // A short cell that was neither taken nor has to wait is at fault, and the general path says
+    // how.
+    return moved || (wait_ == Wait::nothing && take_fragments());
+  }
 
   /// Puts the sends that the peer has completed into the receives that are posted.
   void deliver_arrived() noexcept;
   std::uint32_t completed_sends() const noexcept { return requests_.completed_sends(); }
-  /// Sends the receipts that would otherwise be put off.
+  /// Sends the acks that would otherwise be put off.
   void acknowledge() noexcept {
-    if (requests_.owes_receipts()) requests_.send_receipts();
+    if (requests_.owes_acks()) requests_.send_acks();
   }
 
   /// Whether requests have been served with no idle poll, and no end_stream(), since.
@@ -43,40 +55,47 @@ class Responder {
 
   Wait waits_for() const noexcept { return wait_; }
   void receive_available() noexcept { wait_ = Wait::nothing; }
-  /// From now on reads and atomics are passed over: nobody would take the responses.
-  void peer_gone() noexcept { peer_gone_ = true; }
 
-  bool exposed() const noexcept { return responses_.lending() || requests_.exposed(); }
   bool exposes(const SegmentTest& test) noexcept {
-    return responses_.lends(test) || requests_.exposes(test);
+    return responses_.exposes(test) || requests_.exposes(test);
   }
-  void abandon_loans() noexcept { responses_.abandon_loans(); }
+  void abandon_zero_copies() noexcept { responses_.abandon_zero_copies(); }
 
  private:
-  Advance take_bare(Label label) noexcept;
-  Advance take(Label label) noexcept;
+  // Each is true if it got anywhere.
+  bool take_short_sends(std::uint32_t most) noexcept;
+  bool take_short_writes(std::uint32_t most) noexcept;
+  bool take_short_reads(std::uint32_t most) noexcept;
+  bool take_fragments() noexcept;
+
+  Advance take_fragment(CellHeader cell) noexcept;
   Advance take_send(const Fragment& fragment) noexcept;
   Advance take_write(const Fragment& fragment) noexcept;
-  Advance take_read(const Subject& subject) noexcept;
+  Advance take_read(const MessageHeader& message) noexcept;
   Advance take_atomic(const Fragment& fragment) noexcept;
 
   /// Null if the message must wait, or the connection has failed.
   const Work* match(std::uint32_t length) noexcept;
+  /// Finds the memory that the peer asks for. False if the connection has failed.
+  bool locate(const Target& target, soft::Access access, std::byte*& memory) noexcept;
+  /// Lets the peer use the key by itself, if this end is not polling.
+  void offer_grant(Key key) noexcept;
   Advance deliver(const Fragment& fragment, std::span<const Segment> target) noexcept;
   Advance respond(const Segment& memory) noexcept;
-  Advance deny(soft::Denial denial) noexcept;
+  [[gnu::cold]] void deny(soft::Denial denial) noexcept;
 
-  Link& link_;
   Wait wait_ = Wait::nothing;
-  LaneReader requests_;
-  LaneWriter responses_;
-  soft::Requester identity_;
-  bool serves_reads_;
-  bool peer_gone_ = false;
   bool streaming_ = false;
-  /// The response to the read at the head of the lane is written, but still on loan.
+  bool serves_reads_;
+  /// The response to the read at the head of the FIFO is written, but not yet fetched.
   bool responded_ = false;
-  /// What the atomic at the head of the lane found, while the response waits for room.
+  FifoReader requests_;
+  Context& context_;
+  ConnectionHost& host_ = context_.host;
+  const soft::Keys& keys_ = context_.keys;
+  soft::Requester identity_;
+  FifoWriter responses_;
+  /// What the atomic at the head of the FIFO found, while the response waits for room.
   std::optional<std::uint64_t> old_value_;
 };
 

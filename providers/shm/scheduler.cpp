@@ -1,126 +1,157 @@
 #include "providers/shm/scheduler.hpp"
 
-#include <sys/eventfd.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 
-#include "dapl/provider/error.hpp"
-
 namespace dapl::shm {
 
-Scheduler::Scheduler(Reactor& reactor)
-    : alarm_(Descriptor::open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })),
-      alarm_watch_(reactor, [this](std::uint32_t) {
-        eventfd_t count = 0;
-        syscall(SYS_read, alarm_.get(), &count, sizeof count);
-        roused_ = false;
-      }) {
-  if (!alarm_) throw Error::from_errno(errno, DAT_RESOURCE_DEVICE, "cannot create an eventfd");
-  alarm_watch_.start(alarm_.get(), EPOLLIN);
+Scheduler::Scheduler(TransportHost& host)
+    : host_(host),
+      ready_file_(create_shared_file("dapl-ready", sizeof(ReadySet))),
+      ready_(map_shared_file<ReadySet>(ready_file_)) {}
+
+void Scheduler::reserve() {
+  if (!free_indices_.empty()) return;
+  // With room for every index, remove() need not allocate.
+  if (free_indices_.capacity() <= channels_.size()) free_indices_.reserve(2 * channels_.size() + 1);
+  channels_.push_back(nullptr);
+  free_indices_.push_back(static_cast<std::uint32_t>(channels_.size() - 1));
+}
+
+void Scheduler::add(std::optional<Channel>& channel, const Channel::Setup& setup) noexcept {
+  const std::uint32_t index = free_indices_.back();
+  free_indices_.pop_back();
+  channels_[index] =
+      &channel.emplace(static_cast<PollState&>(*this), ChannelId{this, index}, setup);
+  wake(*channel);
+}
+
+void Scheduler::remove(Channel& channel) noexcept {
+  if (channel.polled_) --polled_count_;
+  channels_[channel.id().index] = nullptr;
+  free_indices_.push_back(channel.id().index);
 }
 
 void Scheduler::wake(Channel& channel) noexcept {
   channel.used_ = true;
   if (std::exchange(channel.polled_, true)) return;
-  channel.unlink();
   polled_.push_back(channel);
+  ++polled_count_;
   channel.unpark();
 }
 
-void Scheduler::attend_slowly(Channel& channel) noexcept {
-  if (armed_ && (try_park(channel) || try_park(channel))) return;
+void Scheduler::attend_parked(Channel& channel) noexcept {
+  if (armed && (try_park(channel) || try_park(channel))) return;
   wake(channel);
-  if (armed_) rouse();
+  if (armed) host_.request_poll();
 }
 
 bool Scheduler::try_park(Channel& channel) noexcept {
-  if (!channel.park()) return false;
-  channel.polled_ = false;
-  channel.unlink();
-  (channel.exposed() ? parked_exposed_ : parked_).push_back(channel);
+  if (!channel.park()) {
+    channel.unpark();
+    return false;
+  }
+  if (std::exchange(channel.polled_, false)) --polled_count_;
+  channel.Link<Polled>::unlink();
   return true;
 }
 
-bool Scheduler::park_all() noexcept {
+// The channels that have been polled for longest are the first to be parked.
+bool Scheduler::poll_and_park() noexcept {
+  if (ready_->any()) {
+    ready_->take([this](std::size_t index) {
+      for (; index < channels_.size(); index += ReadySet::size) {
+        if (channels_[index] != nullptr) wake(*channels_[index]);
+      }
+    });
+  }
   bool moved = false;
   for (auto next = polled_.begin(); next != polled_.end();) {
-    Channel& channel = *next++;
-    moved |= channel.progress();
-    if (try_park(channel)) continue;
-    channel.unpark();
-    moved = true;
+    auto& channel = static_cast<Channel&>(*next++);
+    const bool busy = progress(channel);
+    if (busy && copied >= tuning::max_step) return give_others_a_turn(channel);
+    const bool parks = armed || (!busy && polled_count_ > tuning::max_polled);
+    moved |= (parks && !try_park(channel)) || busy;
   }
-  // The caller need not be the sleeper, and need not poll again.
-  if (!polled_.empty()) rouse();
   return moved;
+}
+
+bool Scheduler::give_others_a_turn(Scheduled& channel) noexcept {
+  const auto others = std::next(polled_.iterator_to(channel));
+  polled_.splice(polled_.begin(), polled_, others, polled_.end());
+  return true;
 }
 
 bool Scheduler::park_unused() noexcept {
   looks_ = 0;
   bool moved = false;
   for (auto next = polled_.begin(); next != polled_.end();) {
-    Channel& channel = *next++;
-    // The last one slows no other down.
-    const bool alone = &polled_.front() == &polled_.back();
-    if (std::exchange(channel.used_, false) || alone || try_park(channel)) continue;
-    channel.unpark();
-    moved = true;
+    auto& channel = static_cast<Channel&>(*next++);
+    // Keep polling the only active channel: parking it would save nothing and cost a wake-up.
+    if (!std::exchange(channel.used_, false) && polled_count_ > 1) moved |= !try_park(channel);
   }
   return moved;
 }
 
-void Scheduler::rouse() noexcept {
-  if (std::exchange(roused_, true)) return;
-  const eventfd_t one = 1;
-  syscall(SYS_write, alarm_.get(), &one, sizeof one);
+std::shared_ptr<ReadySet> Scheduler::map_ready_set(const Descriptor& file) {
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) {
+    throw Error::from_errno(errno, DAT_RESOURCE_MEMORY, "cannot examine a peer's shared memory");
+  }
+  std::shared_ptr<ReadySet> set = peers_sets_[status.st_ino].lock();
+  if (set) return set;
+  std::erase_if(peers_sets_, [](const auto& known) { return known.second.expired(); });
+  peers_sets_[status.st_ino] = set = map_shared_file<ReadySet>(file);
+  return set;
+}
+
+template <class Visit>
+void Scheduler::for_each_exposing(const SegmentTest& test, Visit visit) noexcept {
+  for (auto next = exposed.begin(); next != exposed.end();) {
+    auto& channel = static_cast<Channel&>(*next++);
+    if (!channel.exposes([](const Segment&) { return true; })) {
+      channel.Link<Exposed>::unlink();
+    } else if (channel.exposes(test)) {
+      visit(channel);
+    }
+  }
+}
+
+bool Scheduler::suspend(Channel& channel) noexcept {
+  if (!channel.Link<Suspended>::is_linked()) suspended_.push_back(channel);
+  channel.peer().suspend();
+  return !channel.peer().copying();
 }
 
 // A copy may outlive the window that it began through, so this goes by address and not by key.
-bool Scheduler::suspend(const soft::Region& region) noexcept {
-  const auto start = reinterpret_cast<std::uintptr_t>(region.spec().address);
-  const std::uint64_t end = start + region.spec().length;
-  const SegmentTest overlaps = [start, end](const Segment& memory) {
-    return memory.address < end && start < memory.address + memory.length;
+bool Scheduler::suspend_users_of(const RegionSpec& region) noexcept {
+  const auto overlaps = [&region](const Segment& memory) {
+    const auto start = reinterpret_cast<std::uintptr_t>(region.address);
+    return memory.address < start + region.length && start < memory.address + memory.length;
   };
   bool quiet = true;
-  for (List* list : {&polled_, &parked_exposed_}) {
-    for (Channel& channel : *list) {
-      if (!channel.exposes(overlaps)) continue;
-      suspended_ = true;
-      quiet &= channel.suspend();
-    }
-  }
+  for_each_exposing(overlaps, [&](Channel& channel) { quiet &= suspend(channel); });
   return quiet;
 }
 
 void Scheduler::resume() noexcept {
-  if (!std::exchange(suspended_, false)) return;
-  for (List* list : {&polled_, &parked_, &parked_exposed_}) {
-    for (Channel& channel : *list) channel.resume();
-  }
+  suspended_.clear_and_dispose(
+      [](Scheduled* channel) { static_cast<Channel*>(channel)->peer().resume(); });
 }
 
-void Scheduler::withdraw(const soft::Region& region) noexcept {
-  const SegmentTest has_key = [key = region.local_key()](const Segment& memory) {
-    return memory.key == key;
-  };
-  for (List* list : {&polled_, &parked_exposed_}) {
-    for (auto next = list->begin(); next != list->end();) {
-      Channel& channel = *next++;
-      if (!channel.exposes(has_key)) continue;
-      channel.withdraw();
-      wake(channel);
-      rouse();
-    }
-  }
-  resume();
+void Scheduler::withdraw(Key key) noexcept {
+  for_each_exposing([key](const Segment& memory) { return memory.key == key; },
+                    [this](Channel& channel) {
+                      channel.withdraw();
+                      wake(channel);
+                      if (armed) host_.request_poll();
+                    });
 }
 
 void Scheduler::prepare_for_exit() noexcept {
-  for (List* list : {&polled_, &parked_, &parked_exposed_}) {
-    for (Channel& channel : *list) channel.prepare_for_exit();
+  for (Channel* channel : channels_) {
+    if (channel != nullptr) channel->prepare_for_exit();
   }
 }
 

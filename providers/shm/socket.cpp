@@ -89,8 +89,8 @@ Socket Socket::accept() const noexcept {
   }));
 }
 
-int Socket::send(const Greeting& greeting, int file) const noexcept {
-  Packet packet = encode(greeting);
+int Socket::send(const Handshake& handshake, int file) const noexcept {
+  Packet packet = encode(handshake);
   iovec vector{packet.buffer.data(), packet.size};
   msghdr message{.msg_iov = &vector, .msg_iovlen = 1};
   OneFile control;
@@ -100,7 +100,9 @@ int Socket::send(const Greeting& greeting, int file) const noexcept {
     message.msg_control = control.header();
     message.msg_controllen = control.space.size();
   }
-  return errno_of(syscall(SYS_sendmsg, get(), &message, MSG_NOSIGNAL));
+  const int failure = errno_of(syscall(SYS_sendmsg, get(), &message, MSG_NOSIGNAL));
+  // The kernel counts descriptors on their way to a peer against the sender's limit.
+  return failure == ETOOMANYREFS ? EMFILE : failure;
 }
 
 Socket::Received Socket::receive(Packet& packet, Descriptor* file) const noexcept {
@@ -134,7 +136,6 @@ Socket::Received Socket::receive(Packet& packet, Descriptor* file) const noexcep
   return lost ? Received::file_lost : Received::packet;
 }
 
-// If the socket is full, the peer has doorbells enough; if it is closed, the reactor will say so.
 void Socket::ring() const noexcept {
   const std::byte bell{};
   syscall(SYS_sendto, get(), &bell, sizeof bell, MSG_NOSIGNAL, nullptr, 0);

@@ -38,7 +38,7 @@ class Socket {
   // These return 0 or an errno.
   int listen(std::string_view name) const noexcept;
   int connect(std::string_view name) const noexcept;
-  int send(const Greeting& greeting, int file = -1) const noexcept;
+  int send(const Handshake& handshake, int file = -1) const noexcept;
 
   /// Empty, with errno set, if there is none to be had.
   Socket accept() const noexcept;
@@ -46,6 +46,8 @@ class Socket {
   /// A file that comes with the packet is discarded unless `file` is given.
   Received receive(Packet& packet, Descriptor* file = nullptr) const noexcept;
 
+  /// If the socket is full, the peer has doorbells enough; if it is closed, the reactor will say
+  /// so.
   void ring() const noexcept;
   bool peer_closed() const noexcept;
 

@@ -5,24 +5,10 @@
 #include "dapl/provider/plugin.hpp"
 #include "providers/shm/connection.hpp"
 #include "providers/shm/listener.hpp"
+#include "providers/shm/region.hpp"
 
 namespace dapl::shm {
 namespace {
-
-/// Memory that a peer may be copying to or from on its own.
-class Region final : public soft::Region {
- public:
-  Region(Transport& transport, const RegionSpec& spec, std::uint64_t only_for)
-      : soft::Region(transport.keys(), spec, only_for), scheduler_(transport.scheduler()) {}
-
-  ~Region() override { scheduler_.withdraw(*this); }
-
-  bool quiesce() noexcept override { return scheduler_.suspend(*this); }
-  void resume() noexcept override { scheduler_.resume(); }
-
- private:
-  Scheduler& scheduler_;
-};
 
 /// For a sandbox that kills a process for a forbidden system call instead of failing the call.
 bool direct_copies_wanted() {
@@ -37,7 +23,10 @@ bool direct_copies_wanted() {
 }  // namespace
 
 Transport::Transport(TransportHost& host, const Instance& /*instance*/)
-    : host_(host), copies_directly_(direct_copies_wanted()), scheduler_(host.reactor()) {}
+    : host_(host),
+      copies_directly_(direct_copies_wanted()),
+      scheduler_(host),
+      schedulers_{&scheduler_} {}
 
 Capabilities Transport::capabilities() const {
   Capabilities result = soft::capabilities("shm", "shm", Address::loopback());
@@ -48,13 +37,13 @@ Capabilities Transport::capabilities() const {
 
 std::unique_ptr<dapl::Region> Transport::create_region(const RegionSpec& spec) {
   soft::require_accessible(spec);
-  return std::make_unique<Region>(*this, spec, 0);
+  return std::make_unique<Region>(keys(), schedulers_, spec, nullptr, 0);
 }
 
-std::unique_ptr<dapl::Region> Transport::create_window(dapl::Region& /*parent*/,
-                                                       const RegionSpec& spec,
+std::unique_ptr<dapl::Region> Transport::create_window(dapl::Region& parent, const RegionSpec& spec,
                                                        dapl::Connection* only_for) {
-  return std::make_unique<Region>(*this, spec, id_of(only_for));
+  return std::make_unique<Region>(keys(), schedulers_, spec, static_cast<Region*>(&parent),
+                                  id_of(only_for));
 }
 
 std::unique_ptr<dapl::Listener> Transport::listen(ListenerHost& host,

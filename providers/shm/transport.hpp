@@ -33,6 +33,7 @@ class Transport final : public soft::Transport {
   TransportHost& host_;
   bool copies_directly_;
   Scheduler scheduler_;
+  std::vector<Scheduler*> schedulers_;
 };
 
 }  // namespace dapl::shm

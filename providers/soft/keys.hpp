@@ -97,6 +97,9 @@ class Keys {
     return std::ranges::all_of(work.segments(), lives);
   }
 
+  /// Null for a key that is not live.
+  Region* find(Key key) const noexcept { return table_.find(key); }
+
   /// Closes a window at its peer's request. Then complete the receive as a send_invalidate.
   Denial invalidate(const Requester& requester, Key key) noexcept;
 

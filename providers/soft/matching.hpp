@@ -32,7 +32,7 @@ struct Matched {
     host.complete_receive(DAT_DTO_ERR_LOCAL_LENGTH, {});
     return {Match::too_long, nullptr};
   }
-  if (length != 0 && !keys.still_registered(*receive)) [[unlikely]] {
+  if (!keys.still_registered(*receive) && length != 0) [[unlikely]] {
     host.ended(Outcome::broken, "the LMR of a posted receive was freed before its message came");
     host.complete_receive(DAT_DTO_ERR_LOCAL_PROTECTION, {});
     return {Match::unregistered, nullptr};
@@ -41,7 +41,7 @@ struct Matched {
 }
 
 /// Copies a whole message into a receive, or the whole answer to a read into that read.
-inline void place(const Work& work, Bytes message) noexcept {
+[[gnu::always_inline]] inline void place(const Work& work, Bytes message) noexcept {
   if (work.segment_count == 1) [[likely]] {
     place(work.only_segment.data(), message);
   } else {

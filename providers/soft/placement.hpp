@@ -48,21 +48,30 @@ inline void store_tail(std::byte* to, Bytes from) noexcept {
   }
 }
 
+namespace detail {
+
+[[gnu::noinline]] inline void place_any(std::byte* to, Bytes message) noexcept {
+  const std::size_t body = message.size() - std::min(message.size(), tail_size);
+  if (body != 0) std::memcpy(to, message.data(), body);
+  store_tail(to + body, message.subspan(body));
+}
+
+}  // namespace detail
+
 /// Copies a whole message to contiguous memory.
-inline void place(std::byte* to, Bytes message) noexcept {
-  constexpr std::size_t small_size = 64;
+[[gnu::always_inline]] inline void place(std::byte* to, Bytes message) noexcept {
+  constexpr std::size_t few_words = 64;
   constexpr std::size_t word = sizeof(std::uint64_t);
-  if (message.size() <= small_size &&
-      (reinterpret_cast<std::uintptr_t>(to) | message.size()) % word == 0) [[likely]] {
-    while (detail::store_if_aligned<std::uint64_t>(to, message)) {
-    }
-  } else if (message.size() > tail_size) {
-    const std::size_t body = message.size() - tail_size;
-    std::memcpy(to, message.data(), body);
-    store_tail(to + body, message.subspan(body));
-  } else {
-    store_tail(to, message);
+  if (message.size() - 1 >= few_words ||
+      (reinterpret_cast<std::uintptr_t>(to) | message.size()) % word != 0) [[unlikely]] {
+    return detail::place_any(to, message);
   }
+  std::size_t at = 0;
+  do {
+    std::uint64_t value = 0;
+    std::memcpy(&value, &message[at], word);
+    __atomic_store_n(reinterpret_cast<std::uint64_t*>(to + at), value, __ATOMIC_RELEASE);
+  } while ((at += word) != message.size());
 }
 
 /// A position in a list of segments. No call may go past the end of the list.

@@ -86,6 +86,14 @@ class Srqs : public TwoSides {
   std::uint64_t supplied_ = 0;
 };
 
+TEST_F(Srqs, GiveAnEndpointWithNoAttributesTheDefaults) {
+  prepare();
+  must(create_server(server_side.pz(), nullptr));
+  establish();
+  supply(1);
+  pass_messages(1);
+}
+
 TEST_F(Srqs, ServeEveryConnectionThatHasMessagesWaiting) {
   require(feature::sends_wait);
   constexpr std::size_t connections = 4;
@@ -137,7 +145,6 @@ TEST_F(Srqs, RefuseBadArguments) {
               DAT_PRIVILEGES_VIOLATION);
   expect_type(post(server_side.buffer(8, Adapter::all_rights, server_side.new_pz()).local()),
               DAT_PROTECTION_VIOLATION);
-  expect_code(create_server(server_side.pz(), nullptr), bad_argument(7));
   expect_code(create({.max_recv_dtos = -1, .max_recv_iov = 1}), bad_argument(3));
 }
 

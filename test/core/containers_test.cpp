@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "dapl/event/event_ring.hpp"
+#include "dapl/event/event_queue.hpp"
 #include "dapl/provider/key_table.hpp"
 #include "providers/soft/placement.hpp"
 
@@ -24,7 +24,6 @@ TEST(KeyTable, AgreesWithAMap) {
       const auto known = model.find(key);
       ASSERT_EQ(table.find(key), known != model.end() ? &known->second : nullptr) << step;
       if (known == model.end()) {
-        ASSERT_EQ(table.find_at_once(key), nullptr) << step;
         table.insert(key, model[key]);
       } else {
         table.erase(key);
@@ -35,22 +34,23 @@ TEST(KeyTable, AgreesWithAMap) {
   }
 }
 
-TEST(EventRing, KeepsOrderThroughWrappingAndResizing) {
+TEST(EventQueue, KeepsOrderThroughMovingAndResizing) {
   std::mt19937 random(1);
-  dapl::EventRing ring(1);
+  dapl::EventQueue queue(1);
   std::deque<DAT_UINT64> model;
   for (DAT_UINT64 step = 0; step < 20000; ++step) {
     if (random() % 100 == 0) {
-      ring.set_capacity(ring.size() + 1);
+      queue.set_capacity(queue.size() + 1);
     } else if (model.empty() || random() % 2 == 0) {
-      if (ring.full()) ring.set_capacity(2 * ring.size());
-      ring.push().event.event_extension_data[7] = step;
+      ASSERT_TRUE(queue.has_room() || queue.make_room(1 << 20));
+      queue.spare().event.event_extension_data[7] = step;
+      queue.push();
       model.push_back(step);
     } else {
-      ASSERT_EQ(ring.pop().event.event_extension_data[7], model.front());
+      ASSERT_EQ(queue.pop().event.event_extension_data[7], model.front());
       model.pop_front();
     }
-    ASSERT_EQ(ring.size(), model.size());
+    ASSERT_EQ(queue.size(), model.size());
   }
 }
 

@@ -12,17 +12,17 @@ namespace {
 
 std::vector<std::byte> request_with(std::size_t private_bytes) {
   const std::vector<std::byte> data(private_bytes, std::byte{0x5a});
-  const Packet packet = encode({Greeting::Step::request, 3, 4, data});
+  const Packet packet = encode({Handshake::Step::request, 3, 4, data});
   return {packet.bytes().begin(), packet.bytes().end()};
 }
 
-std::optional<GreetingFault> fault_of(Bytes packet) {
-  const auto decoded = decode_greeting(packet);
-  if (std::holds_alternative<Greeting>(decoded)) return std::nullopt;
-  return std::get<GreetingFault>(decoded);
+std::optional<HandshakeFault> fault_of(Bytes packet) {
+  const auto decoded = decode_handshake(packet);
+  if (std::holds_alternative<Handshake>(decoded)) return std::nullopt;
+  return std::get<HandshakeFault>(decoded);
 }
 
-TEST(Handshake, HasTheDocumentedLayout) {
+TEST(Handshakes, HasTheDocumentedLayout) {
   const std::vector<std::byte> packet = request_with(1);
   const struct {
     std::array<char, 4> magic{'D', 'S', 'H', 'M'};
@@ -34,43 +34,42 @@ TEST(Handshake, HasTheDocumentedLayout) {
   EXPECT_EQ(std::memcmp(packet.data(), &header, sizeof header), 0);
 }
 
-TEST(Handshake, CarriesPrivateDataOfEveryLength) {
+TEST(Handshakes, CarriesPrivateDataOfEveryLength) {
   for (std::size_t size = 0; size <= max_private_data; ++size) {
     const std::vector<std::byte> packet = request_with(size);
-    const Greeting greeting = std::get<Greeting>(decode_greeting(packet));
-    ASSERT_EQ(greeting.step, Greeting::Step::request);
-    ASSERT_EQ(greeting.reads_in, 3U);
-    ASSERT_EQ(greeting.reads_out, 4U);
-    ASSERT_EQ(std::ranges::count(greeting.private_data, std::byte{0x5a}), std::ptrdiff_t(size));
+    const Handshake handshake = std::get<Handshake>(decode_handshake(packet));
+    ASSERT_EQ(handshake.step, Handshake::Step::request);
+    ASSERT_EQ(handshake.reads_in, 3U);
+    ASSERT_EQ(handshake.reads_out, 4U);
+    ASSERT_EQ(std::ranges::count(handshake.private_data, std::byte{0x5a}), std::ptrdiff_t(size));
   }
 }
 
-TEST(Handshake, RefusesAPacketOfTheWrongLength) {
+TEST(Handshakes, RefusesAPacketOfTheWrongLength) {
   std::vector<std::byte> packet = request_with(8);
   for (std::size_t size = 0; size < packet.size(); ++size) {
-    EXPECT_EQ(fault_of(Bytes(packet).first(size)), GreetingFault::malformed) << size;
+    EXPECT_EQ(fault_of(Bytes(packet).first(size)), HandshakeFault::malformed) << size;
   }
   packet.emplace_back();
-  EXPECT_EQ(fault_of(packet), GreetingFault::malformed);
+  EXPECT_EQ(fault_of(packet), HandshakeFault::malformed);
 }
 
-TEST(Handshake, TellsAnotherVersionFromGarbage) {
+TEST(Handshakes, TellsAnotherVersionFromGarbage) {
   const auto with_byte = [](std::size_t at, int value) {
     std::vector<std::byte> packet = request_with(0);
     packet[at] = static_cast<std::byte>(value);
     return fault_of(packet);
   };
-  EXPECT_EQ(with_byte(0, 'X'), GreetingFault::malformed);
-  EXPECT_EQ(with_byte(4, 9), GreetingFault::other_version);
-  EXPECT_EQ(with_byte(6, 0), GreetingFault::malformed);
-  EXPECT_EQ(with_byte(6, 5), GreetingFault::malformed);
-  EXPECT_EQ(with_byte(7, 2), GreetingFault::other_version);
+  EXPECT_EQ(with_byte(0, 'X'), HandshakeFault::malformed);
+  EXPECT_EQ(with_byte(4, 9), HandshakeFault::other_version);
+  EXPECT_EQ(with_byte(6, 0), HandshakeFault::malformed);
+  EXPECT_EQ(with_byte(6, 6), HandshakeFault::malformed);
+  EXPECT_EQ(with_byte(7, 2), HandshakeFault::other_version);
 }
 
 std::optional<Fragment> first_cell(Kind kind, std::uint8_t flags, std::uint32_t size,
                                    std::uint32_t length) {
-  return decode(request_geometry, {}, {request_geometry.lap(0), kind, flags, size},
-                {.length = length});
+  return decode(request_geometry, {}, {lap_of(0), kind, flags, size}, {.length = length});
 }
 
 TEST(Cells, CarryAPayloadWhereItsSizeSays) {
@@ -81,53 +80,53 @@ TEST(Cells, CarryAPayloadWhereItsSizeSays) {
   EXPECT_EQ(first_cell(Kind::write, 0, 33, 33)->place.store, Store::small);
   EXPECT_EQ(first_cell(Kind::write, 0, max_small, max_small)->place.store, Store::small);
   EXPECT_EQ(first_cell(Kind::write, 0, max_small + 1, max_small + 1)->place.store, Store::bulk);
-  EXPECT_EQ(first_cell(Kind::write, Label::lent, 1 << 30, 1U << 31)->place.store, Store::cell);
+  EXPECT_EQ(first_cell(Kind::write, CellHeader::zero_copy, 1 << 30, 1U << 31)->place.store,
+            Store::cell);
 }
 
 TEST(Cells, ThatBreakARuleAreRefused) {
   EXPECT_FALSE(decode(request_geometry, {}, {2, Kind::send, 0, 8}, {.length = 8})) << "wrong lap";
-  EXPECT_FALSE(first_cell(Kind::write, Label::bare, 8, 8)) << "only a send is bare";
+  EXPECT_FALSE(first_cell(Kind::write, CellHeader::short_form, 8, 8))
+      << "a short message is no fragment";
   EXPECT_FALSE(first_cell(static_cast<Kind>(8), 0, 8, 8)) << "unknown kind";
   EXPECT_FALSE(first_cell(Kind::send, 8, 8, 8)) << "unknown flag";
   EXPECT_FALSE(first_cell(Kind::send, 0, 9, 8)) << "longer than its message";
   EXPECT_FALSE(first_cell(Kind::send, 0, 0, 100)) << "gets nowhere";
   EXPECT_FALSE(first_cell(Kind::send, 0, 90, 100)) << "splits the tail";
-  EXPECT_FALSE(first_cell(Kind::send, Label::lent, 100, 100)) << "lends the tail";
+  EXPECT_FALSE(first_cell(Kind::send, CellHeader::zero_copy, 100, 100))
+      << "leaves the tail in place";
   EXPECT_FALSE(first_cell(Kind::send, 0, max_fragment + 1, 1 << 20)) << "too large";
   EXPECT_FALSE(first_cell(Kind::read, 0, 8, 8)) << "a read carries nothing";
   EXPECT_FALSE(first_cell(Kind::fetch_add, 0, 8, 8)) << "an atomic has two operands";
 }
 
-TEST(Cells, AreBareOnlyAsAWholeSmallSend) {
-  constexpr std::uint16_t lap = request_geometry.lap(0);
-  const auto bare = [](Label label, std::uint32_t offset = 0) {
-    return is_bare(request_geometry, {.offset = offset}, label);
+TEST(Cells, HaveAShortMessagesSizeOnlyIfAllElseMatches) {
+  constexpr std::uint16_t lap = lap_of(0);
+  const auto short_send = [](CellHeader cell) {
+    return cell.size_beside({lap, Kind::send, CellHeader::short_form, 0}) <= max_short;
   };
-  EXPECT_TRUE(bare({lap, Kind::send, Label::bare | Label::solicited, max_bare}));
-  EXPECT_FALSE(bare({lap, Kind::send, Label::bare, max_bare + 1}));
-  EXPECT_FALSE(bare({2, Kind::send, Label::bare, 8})) << "wrong lap";
-  EXPECT_FALSE(bare({lap, Kind::write, Label::bare, 8}));
-  EXPECT_FALSE(bare({lap, Kind::send, Label::bare | Label::lent, 8}));
-  EXPECT_FALSE(bare({lap, Kind::send, Label::bare, 8}, 50)) << "inside another message";
+  EXPECT_TRUE(short_send({lap, Kind::send, CellHeader::short_form, max_short}));
+  EXPECT_FALSE(short_send({lap, Kind::send, CellHeader::short_form, max_short + 1}));
+  EXPECT_FALSE(short_send({2, Kind::send, CellHeader::short_form, 8})) << "wrong lap";
+  EXPECT_FALSE(short_send({lap, Kind::write, CellHeader::short_form, 8}));
+  EXPECT_FALSE(short_send({lap, Kind::send, CellHeader::short_form | CellHeader::zero_copy, 8}));
 }
 
 TEST(Cells, OfOneMessageMustAgree) {
   const ReaderState midway = after(*first_cell(Kind::write, 0, 50, 100));
-  const auto second = [&](Kind kind, std::uint8_t flags, const Subject& subject) {
-    return decode(request_geometry, midway, {request_geometry.lap(1), kind, flags, 50}, subject);
+  const auto second = [&](Kind kind, std::uint8_t flags, const MessageHeader& message) {
+    return decode(request_geometry, midway, {lap_of(1), kind, flags, 50}, message);
   };
   EXPECT_TRUE(second(Kind::write, 0, {.length = 100})->last());
   EXPECT_FALSE(second(Kind::send, 0, {.length = 100}));
-  EXPECT_FALSE(second(Kind::send, Label::bare, {}));
+  EXPECT_FALSE(second(Kind::send, CellHeader::short_form, {}));
   EXPECT_FALSE(second(Kind::write, 0, {.length = 200}));
   EXPECT_FALSE(second(Kind::write, 0, {.length = 100, .key = 1}));
 }
 
 TEST(Cells, LapsFollowOnWhenTheCountWraps) {
-  for (const Geometry& geometry : {request_geometry, response_geometry}) {
-    EXPECT_EQ(geometry.lap(0), geometry.cells);
-    EXPECT_EQ(geometry.lap(0U - geometry.cells), 0);
-  }
+  EXPECT_EQ(lap_of(0), cell_count);
+  EXPECT_EQ(lap_of(0U - cell_count), 0);
 }
 
 TEST(Cells, ThatAreAcceptedStayInBounds) {
@@ -140,17 +139,17 @@ TEST(Cells, ThatAreAcceptedStayInBounds) {
   int messages = 0;
   for (int round = 0; round < 100'000; ++round) {
     const bool fresh = state.offset == 0;
-    const Subject subject = fresh ? Subject{.length = any_size()} : state.subject;
-    const Label label{geometry.lap(state.position.cells),
-                      fresh ? static_cast<Kind>(random() % 9) : state.kind,
-                      static_cast<std::uint8_t>(random() % 8),
-                      random() % 2 == 0 ? any_size() : subject.length - state.offset};
-    const std::optional<Fragment> fragment = decode(geometry, state, label, subject);
+    const MessageHeader message = fresh ? MessageHeader{.length = any_size()} : state.message;
+    const CellHeader cell{lap_of(state.position.cells),
+                          fresh ? static_cast<Kind>(random() % 9) : state.kind,
+                          static_cast<std::uint8_t>(random() % 8),
+                          random() % 2 == 0 ? any_size() : message.length - state.offset};
+    const std::optional<Fragment> fragment = decode(geometry, state, cell, message);
     if (!fragment) continue;
     const std::array<std::uint64_t, 3> room{cell_body, geometry.small, geometry.bulk};
-    const std::uint64_t carried = fragment->lent() ? 8 : label.size;
+    const std::uint64_t carried = fragment->zero_copy() ? 8 : cell.size();
     ASSERT_LE(fragment->place.offset + carried, room.at(std::size_t(fragment->place.store)));
-    ASSERT_LE(std::uint64_t{fragment->offset} + label.size, fragment->subject.length);
+    ASSERT_LE(std::uint64_t{fragment->offset} + cell.size(), fragment->message.length);
     messages += fragment->last() ? 1 : 0;
     state = after(*fragment);
   }

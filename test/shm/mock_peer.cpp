@@ -20,29 +20,32 @@ bool is_closed_by_peer(const Socket& socket) {
 
 Socket dial(Qualifier qualifier) {
   Socket socket = Socket::open(DAT_RESOURCE_TEP);
-  if (socket.connect(listener_name(qualifier)) != 0) throw support::Failure("cannot reach the listener");
+  if (socket.connect(listener_name(qualifier)) != 0)
+    throw support::Failure("cannot reach the listener");
   return socket;
 }
 
+Descriptor ready_file() { return create_shared_file("mock-ready", sizeof(ReadySet)); }
+
 MockPeer::MockPeer(Qualifier qualifier) : socket_(dial(qualifier)) {
-  socket_.send({Greeting::Step::request, 4, 4});
+  socket_.send({Handshake::Step::request, 4, 4});
 }
 
 void MockPeer::finish_handshake() {
   Packet packet;
   Descriptor file;
+  await_packet(socket_, packet);
   await_packet(socket_, packet, &file);
-  shared_ = map_shared_file(file);
-  socket_.send({Greeting::Step::ready});
+  shared_ = map_shared_file<Shared>(file);
+  socket_.send({Handshake::Step::ready}, ready_file().get());
 }
 
-void MockPeer::write(Kind kind, std::uint8_t flags, std::uint32_t size, const Subject& subject,
-                     std::uint64_t word) {
+void MockPeer::write(Kind kind, std::uint8_t flags, std::uint32_t size,
+                     const MessageHeader& message, std::uint64_t word) {
   Cell& cell = shared_->storage[0].requests.cells.at(cells_);
-  std::memcpy(cell.body.data(), &subject, sizeof subject);
-  std::memcpy(cell.body.data() + sizeof subject, &word, sizeof word);
-  cell.label =
-      std::bit_cast<std::uint64_t>(Label{request_geometry.lap(cells_++), kind, flags, size});
+  std::memcpy(cell.body.data(), &message, sizeof message);
+  std::memcpy(cell.body.data() + sizeof message, &word, sizeof word);
+  cell.header = CellHeader(lap_of(cells_++), kind, flags, size).word();
   ring();
 }
 

@@ -1,7 +1,9 @@
 // The connecting end of an shm connection, played by hand.
 #pragma once
 
+#include "providers/shm/layout.hpp"
 #include "providers/shm/mapping.hpp"
+#include "providers/shm/ready_set.hpp"
 #include "providers/shm/socket.hpp"
 
 namespace dapl::shm {
@@ -12,6 +14,8 @@ bool is_closed_by_peer(const Socket& socket);
 
 /// Connects, and says nothing.
 Socket dial(Qualifier qualifier);
+
+Descriptor ready_file();
 
 class MockPeer {
  public:
@@ -24,13 +28,13 @@ class MockPeer {
   EndControl& theirs() const { return shared_->control[1]; }
 
   /// Publishes the next cell of this end's requests.
-  void write(Kind kind, std::uint8_t flags, std::uint32_t size, const Subject& subject = {},
+  void write(Kind kind, std::uint8_t flags, std::uint32_t size, const MessageHeader& message = {},
              std::uint64_t word = 0);
   void ring() const { socket_.ring(); }
 
  private:
   Socket socket_;
-  Mapping shared_;
+  Mapping<Shared> shared_;
   std::uint32_t cells_ = 0;
 };
 

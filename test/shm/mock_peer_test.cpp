@@ -74,7 +74,7 @@ class AgainstMock : public testing::Test {
   Endpoint endpoint = adapter.endpoint();
 };
 
-void send_as_next_version(const Socket& socket, Greeting::Step step) {
+void send_as_next_version(const Socket& socket, Handshake::Step step) {
   Packet packet = encode({step});
   packet.buffer[4] = std::byte{protocol_version + 1};
   send(socket.get(), packet.buffer.data(), packet.size, 0);
@@ -85,7 +85,7 @@ TEST_F(AgainstMock, GarbageForARequestIsDropped) {
   garbage.ring();
   EXPECT_TRUE(is_closed_by_peer(garbage));
   const Socket out_of_turn = dial(qualifier());
-  out_of_turn.send({Greeting::Step::ready});
+  out_of_turn.send({Handshake::Step::ready});
   EXPECT_TRUE(is_closed_by_peer(out_of_turn));
   support::must_be_empty(listener.evd);
   expect_service();
@@ -94,16 +94,16 @@ TEST_F(AgainstMock, GarbageForARequestIsDropped) {
 TEST_F(AgainstMock, ARequesterOfAnotherVersionLearnsOurs) {
   const Socket socket = Socket::open(DAT_RESOURCE_TEP);
   ASSERT_EQ(socket.connect(common_name(qualifier())), 0);
-  send_as_next_version(socket, Greeting::Step::request);
+  send_as_next_version(socket, Handshake::Step::request);
   Packet answer;
   ASSERT_EQ(await_packet(socket, answer), Socket::Received::packet);
-  EXPECT_EQ(std::get<Greeting>(decode_greeting(answer.bytes())).step, Greeting::Step::reject);
+  EXPECT_EQ(std::get<Handshake>(decode_handshake(answer.bytes())).step, Handshake::Step::reject);
   support::must_be_empty(listener.evd);
 }
 
 TEST_F(AgainstMock, AListenerOfAnotherVersionIsNoPeersRejection) {
   const Socket socket = take_request();
-  send_as_next_version(socket, Greeting::Step::reject);
+  send_as_next_version(socket, Handshake::Step::reject);
   next_event(endpoint.connect_evd, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
   EXPECT_NE(std::strstr(support::last_failure(), "another version"), nullptr);
 }
@@ -112,7 +112,8 @@ TEST_F(AgainstMock, MemoryThatCouldShrinkIsRefused) {
   const Socket socket = take_request();
   const support::Descriptor unsealed(memfd_create("unsealed", MFD_CLOEXEC));
   ASSERT_EQ(ftruncate(unsealed.get(), sizeof(Shared)), 0);
-  socket.send({Greeting::Step::accept}, unsealed.get());
+  socket.send({Handshake::Step::offer}, ready_file().get());
+  socket.send({Handshake::Step::accept}, unsealed.get());
   next_event(endpoint.connect_evd, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
 }
 
@@ -168,39 +169,39 @@ TEST_F(AgainstMock, ACorruptCellBreaksOnlyItsConnection) {
   const Buffer in = adapter.buffer(256);
   endpoint.recv(in);
   endpoint.recv(in);
-  mock.write(Kind::send, Label::bare, 0);
-  mock.write(Kind::send, Label::bare, max_bare + 1);
+  mock.write(Kind::send, CellHeader::short_form, 0);
+  mock.write(Kind::send, CellHeader::short_form, max_short + 1);
   next_success(endpoint.recv_evd);
   next_completion(endpoint.recv_evd, DAT_DTO_ERR_FLUSHED);
   EXPECT_TRUE(in.is_zero());
   expect_only_this_connection_breaks();
 }
 
-TEST_F(AgainstMock, ImpossibleReceiptsBreakOnlyTheirConnection) {
+TEST_F(AgainstMock, ImpossibleAcksBreakOnlyTheirConnection) {
   const MockPeer mock = connected_mock();
   endpoint.write(adapter.buffer(8), {.segment_length = 8});
-  mock.theirs().requests.receipts.cells = 2;
+  mock.theirs().requests.acks.cells = 2;
   mock.ring();
   next_completion(endpoint.request_evd, DAT_DTO_ERR_FLUSHED);
   expect_only_this_connection_breaks();
 }
 
-TEST_F(AgainstMock, AnErrandOutsideTheLoanBreaksOnlyItsConnection) {
+TEST_F(AgainstMock, ACopyRequestOutsideItsSegmentBreaksOnlyItsConnection) {
   const MockPeer mock = connected_mock();
   endpoint.send(adapter.buffer(large));
-  Errand& errand = mock.theirs().requests.errand;
-  errand.offset = large - 100;
-  errand.size = 4096;
-  errand.state = Errand::State::stage;
+  CopyRequest& copy_request = mock.theirs().requests.copy_request;
+  copy_request.offset = large - 100;
+  copy_request.size = 4096;
+  copy_request.state = CopyRequest::State::stage;
   mock.ring();
   next_completion(endpoint.request_evd, DAT_DTO_ERR_FLUSHED);
   expect_only_this_connection_breaks();
 }
 
-TEST_F(AgainstMock, ALoanOfUnmappedMemoryBreaksOnlyItsConnection) {
+TEST_F(AgainstMock, AZeroCopyOfUnmappedMemoryBreaksOnlyItsConnection) {
   MockPeer mock = connected_mock();
   endpoint.recv(adapter.buffer(large));
-  mock.write(Kind::send, Label::lent, large - 16, {.length = large}, 4096);
+  mock.write(Kind::send, CellHeader::zero_copy, large - 16, {.length = large}, 4096);
   next_completion(endpoint.recv_evd, DAT_DTO_ERR_FLUSHED);
   expect_only_this_connection_breaks();
 }

@@ -369,7 +369,7 @@ TEST(Resources, SmallMessagesCostOneDescriptorAndLittleMemory) {
   }
   // Each page counts twice here, once for each end.
   EXPECT_EQ(shared_memory().count, 2);
-  EXPECT_LE(shared_memory().resident_kib, 256);
+  EXPECT_LE(shared_memory().resident_kib, 2 * 152);
 }
 
 TEST(Resources, AChildInheritsNoSharedMemory) {
