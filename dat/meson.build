@@ -25,6 +25,8 @@ dat_base_lib = shared_library(
   'registry/registry.cpp',
   include_directories: [source_root, dat_include],
   dependencies: [threads, dl],
+  # Dapple's providers call nothing here to post or to poll.
+  override_options: unity_build + ['unity_size=32', 'optimization=1'],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: [
     '-Wl,-z,nodelete',
@@ -95,4 +97,5 @@ kdat_dep = front_deps['kdat']
 install_subdir('include/dat2', install_dir: get_option('includedir'))
 install_subdir('include/dat', install_dir: get_option('includedir'))
 
+subdir('cmake')
 subdir('datinfo')

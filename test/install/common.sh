@@ -33,6 +33,6 @@ exercise() {
   rm -rf "$kit"
   mkdir -p "$kit/test"
   cp -r "$top"/test/{demo,isolated,stock} "$kit/test"
-  cp -r "$here"/{exercise,consumer} "$top/doc/examples" "$kit"
+  cp -r "$here"/{exercise,consumer} "$kit"
   (cd "$kit" && test/isolated ./exercise "$1" "$top" "${@:2}")
 }
