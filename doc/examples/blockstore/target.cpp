@@ -84,10 +84,7 @@ class Target {
  private:
   void admit(const dapple::ConnectionRequest& request) try {
     if (clients_.size() == max_clients) throw std::runtime_error("refused a client: too many");
-    DAT_EP_ATTR attributes{};
-    attributes.max_request_dtos = tasks_per_client;
-    attributes.max_rdma_read_out = queue_depth;
-    dapple::Endpoint endpoint(pz_, evd_, evd_, evd_, srq_, &attributes);
+    dapple::Endpoint endpoint(pz_, evd_, evd_, evd_, srq_);
     request.accept(endpoint);
     DAT_EP_HANDLE ep = endpoint.get();
     clients_[ep].endpoint = std::move(endpoint);

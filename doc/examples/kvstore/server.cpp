@@ -85,10 +85,7 @@ class Server {
   void admit(const dapple::ConnectionRequest& request) {
     try {
       if (clients_.size() == max_clients) throw std::runtime_error("there are too many");
-      DAT_EP_ATTR attributes{};  // A task posts a read, or a write and a send.
-      attributes.max_request_dtos = 2 * tasks_per_client;
-      attributes.max_rdma_read_out = tasks_per_client;
-      dapple::Endpoint endpoint(pz_, completions_, completions_, connections_, srq_, &attributes);
+      dapple::Endpoint endpoint(pz_, completions_, completions_, connections_, srq_);
       request.accept(endpoint);
       DAT_EP_HANDLE handle = endpoint.get();
       clients_[handle].endpoint = std::move(endpoint);
