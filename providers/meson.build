@@ -12,4 +12,5 @@ plugins = []
 subdir('soft')
 subdir('tcp')
 subdir('shm')
+subdir('auto')
 subdir('verbs')

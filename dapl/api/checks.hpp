@@ -58,7 +58,7 @@ void give(T* result, const Value& value) noexcept {
 /// Every query fills every field, whatever the mask asks for.
 template <class T, std::uint64_t all, class Mask, class Parameters>
 DAT_RETURN query(DAT_HANDLE handle, Mask mask, Parameters* parameters) {
-  const Locked<T> object(handle);
+  const WorkerLocked<T> object(handle);
   if (!object) return stale<T>();
   if ((static_cast<std::uint64_t>(mask) & ~all) != 0) {
     return bad_argument(DAT_INVALID_ARG2, "the mask has bits that name no field");

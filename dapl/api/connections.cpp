@@ -157,6 +157,7 @@ DAT_RETURN rsp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qualifier, DAT_EP_HAND
   if (result == nullptr) return null_result(DAT_INVALID_ARG5);
   if (endpoint != nullptr) {
     if (const DAT_RETURN refusal = endpoint->check(Input::reserve)) return refusal;
+    adapter->workers().join_home({endpoint});
   }
   *result = adapter->create<Rsp>(evd, qualifier, endpoint).handle();
   return DAT_SUCCESS;

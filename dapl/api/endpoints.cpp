@@ -39,9 +39,16 @@ EndpointLinks links_for(Adapter& adapter, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE recei
   return {zone, receives, requests, connections};
 }
 
+/// Throws Error.
+Worker& worker_for(Adapter& adapter, const EndpointLinks& links, bool at_home = false) {
+  const std::initializer_list<Object*> group{links.receive_evd.get(), links.request_evd.get(),
+                                             links.srq.get()};
+  return at_home ? adapter.workers().join_home(group) : adapter.workers().join(group);
+}
+
 /// Null unless the handle is a live connection EVD. No lock may be held, since it may be any IA's.
 const Provider* provider_of_connection_evd(DAT_EVD_HANDLE handle) {
-  const Locked<Evd> evd(handle);
+  const WorkerLocked<Evd> evd(handle);
   return evd && evd->takes(DAT_EVD_CONNECTION_FLAG) ? &evd->adapter().provider() : nullptr;
 }
 
@@ -72,7 +79,7 @@ DAT_RETURN ep_create(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE rece
           ? EndpointAttributes::checked(*wanted, limits, adapter->label(), DAT_INVALID_ARG6)
           : EndpointAttributes::defaults(limits);
   if (result == nullptr) return null_result(DAT_INVALID_ARG7);
-  *result = adapter->create<Endpoint>(links, attributes).handle();
+  *result = adapter->create<Endpoint>(worker_for(*adapter, links), links, attributes).handle();
   return DAT_SUCCESS;
 }
 
@@ -92,7 +99,7 @@ DAT_RETURN ep_create_with_srq(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz, DAT_EVD_HA
   const auto attributes = EndpointAttributes::checked(values, adapter->capabilities(),
                                                       adapter->label(), DAT_INVALID_ARG7);
   if (result == nullptr) return null_result(DAT_INVALID_ARG8);
-  *result = adapter->create<Endpoint>(links, attributes).handle();
+  *result = adapter->create<Endpoint>(worker_for(*adapter, links), links, attributes).handle();
   return DAT_SUCCESS;
 }
 
@@ -154,16 +161,18 @@ DAT_RETURN ep_modify(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, const DAT_EP_
 
   const EndpointLinks links = changed_links(*endpoint, mask, *changes);
   if (const DAT_RETURN refusal = check_srq_zone(adapter, links, DAT_INVALID_ARG3)) return refusal;
-  endpoint->modify(links, attributes);
+  // A listener, which is on the home worker, hands a reserved endpoint to its request.
+  Worker& worker = worker_for(adapter, links, endpoint->state() == states::reserved);
+  endpoint->modify(worker, links, attributes);
   return DAT_SUCCESS;
 }
 
 DAT_RETURN ep_get_status(DAT_EP_HANDLE handle, DAT_EP_STATE* state, DAT_BOOLEAN* receives_idle,
                          DAT_BOOLEAN* requests_idle) {
-  const Locked<Endpoint> endpoint(handle);
+  const WorkerLocked<Endpoint> endpoint(handle);
   if (!endpoint) return stale<Endpoint>();
   // Consumers spin on this call, so it drives the transport as a dequeue does.
-  endpoint->adapter().poller().poll(Traffic::data);
+  endpoint->worker().poller().poll(Traffic::data);
   give(state, endpoint->state());
   give(receives_idle, endpoint->receives().empty() ? DAT_TRUE : DAT_FALSE);
   give(requests_idle, endpoint->outstanding_requests() == 0 ? DAT_TRUE : DAT_FALSE);
@@ -172,7 +181,7 @@ DAT_RETURN ep_get_status(DAT_EP_HANDLE handle, DAT_EP_STATE* state, DAT_BOOLEAN*
 
 /// Messages arrive in order, so the receives held never span more than their number.
 DAT_RETURN ep_recv_query(DAT_EP_HANDLE handle, DAT_COUNT* held, DAT_COUNT* span) {
-  const Locked<Endpoint> endpoint(handle);
+  const WorkerLocked<Endpoint> endpoint(handle);
   if (!endpoint) return stale<Endpoint>();
   const auto count = static_cast<DAT_COUNT>(endpoint->receives().size());
   give(held, count);
@@ -181,7 +190,7 @@ DAT_RETURN ep_recv_query(DAT_EP_HANDLE handle, DAT_COUNT* held, DAT_COUNT* span)
 }
 
 DAT_RETURN ep_set_watermark(DAT_EP_HANDLE handle, DAT_COUNT soft, DAT_COUNT hard) {
-  const Locked<Endpoint> endpoint(handle);
+  const WorkerLocked<Endpoint> endpoint(handle);
   if (!endpoint) return stale<Endpoint>();
   const auto is_bad = [](DAT_COUNT mark) { return mark < 0 && mark != DAT_WATERMARK_INFINITE; };
   if (is_bad(soft) || is_bad(hard)) {
@@ -189,6 +198,20 @@ DAT_RETURN ep_set_watermark(DAT_EP_HANDLE handle, DAT_COUNT soft, DAT_COUNT hard
                         "a watermark is a count or DAT_WATERMARK_INFINITE");
   }
   endpoint->set_watermarks(soft, hard);
+  return DAT_SUCCESS;
+}
+
+DAT_RETURN ep_transport(DAT_EP_HANDLE handle, const char** name) {
+  const WorkerLocked<Endpoint> endpoint(handle);
+  if (!endpoint) return stale<Endpoint>();
+  if (name == nullptr) return null_result(DAT_INVALID_ARG2);
+  const char* const transport = endpoint->connector().transport_name();
+  if (transport == nullptr) {
+    return dat::fail(dat::invalid_state(refusal_in(endpoint->state())),
+                     "%s: the endpoint has no transport until it connects or accepts",
+                     endpoint->adapter().label());
+  }
+  *name = transport;
   return DAT_SUCCESS;
 }
 
@@ -211,7 +234,8 @@ DAT_RETURN ep_free(DAT_EP_HANDLE handle) {
 
 }  // namespace
 
-void install_endpoint_calls(DAT_PROVIDER& table) {
+void install_endpoint_calls(DAT_PROVIDER& table, dat::NativeCalls& native) {
+  native.ep_transport = entry<ep_transport>;
   table.ep_create_func = entry<ep_create>;
   table.ep_create_with_srq_func = entry<ep_create_with_srq>;
   table.ep_query_func = entry<query<Endpoint, DAT_EP_FIELD_ALL, DAT_EP_PARAM_MASK, DAT_EP_PARAM>>;

@@ -53,7 +53,7 @@ inline constexpr auto cancellable = &detail::Entry<call>::cancellable;
 // Each file of this folder puts its own calls in the tables.
 void install_ia_calls(DAT_PROVIDER& table, dat::NativeCalls& native);
 void install_event_calls(DAT_PROVIDER& table, dat::NativeCalls& native);
-void install_endpoint_calls(DAT_PROVIDER& table);
+void install_endpoint_calls(DAT_PROVIDER& table, dat::NativeCalls& native);
 void install_connection_calls(DAT_PROVIDER& table);
 void install_transfer_calls(DAT_PROVIDER& table);
 void install_memory_calls(DAT_PROVIDER& table, dat::NativeCalls& native);

@@ -76,7 +76,7 @@ DAT_RETURN evd_free(DAT_EVD_HANDLE handle) {
 }
 
 [[gnu::noinline]] DAT_RETURN lock_and_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
-  Locked<Evd> evd(handle);
+  WorkerLocked<Evd> evd(handle);
   if (!evd) return stale<Evd>();
   if (event == nullptr) return null_result(DAT_INVALID_ARG2);
   return poll_and_dequeue(evd.hand_over(), *event);
@@ -93,19 +93,21 @@ DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
 
 [[gnu::noinline]] DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout,
                                       DAT_COUNT threshold, DAT_EVENT* event, DAT_COUNT* more) {
-  const Locked<Evd> evd(handle);
-  if (!evd) return stale<Evd>();
-  if (threshold < 1 || threshold > evd->length()) {
-    return bad_argument(DAT_INVALID_ARG3, "the threshold must be from 1 to the EVD's length");
+  for (;;) {
+    const WorkerLocked<Evd> evd(handle);
+    if (!evd) return stale<Evd>();
+    if (threshold < 1 || threshold > evd->length()) {
+      return bad_argument(DAT_INVALID_ARG3, "the threshold must be from 1 to the EVD's length");
+    }
+    if (event == nullptr) return null_result(DAT_INVALID_ARG4);
+    if (more == nullptr) return null_result(DAT_INVALID_ARG5);
+    if (evd->has_waiter()) return has_waiter();
+    if (const auto code = evd->wait(timeout, threshold, *event, *more)) return *code;
   }
-  if (event == nullptr) return null_result(DAT_INVALID_ARG4);
-  if (more == nullptr) return null_result(DAT_INVALID_ARG5);
-  if (evd->has_waiter()) return has_waiter();
-  return evd->wait(timeout, threshold, *event, *more);
 }
 
 DAT_RETURN evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT length) {
-  const Locked<Evd> evd(handle);
+  const WorkerLocked<Evd> evd(handle);
   if (!evd) return stale<Evd>();
   if (const DAT_RETURN refusal =
           check_length(evd->adapter(), length, dat::invalid_parameter(DAT_INVALID_ARG2))) {
@@ -115,7 +117,7 @@ DAT_RETURN evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT length) {
 }
 
 DAT_RETURN evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT* event) {
-  const Locked<Evd> evd(handle);
+  const WorkerLocked<Evd> evd(handle);
   if (!evd) return stale<Evd>();
   if (event == nullptr || event->event_number != DAT_SOFTWARE_EVENT) {
     return bad_argument(DAT_INVALID_ARG2, "the event is not a DAT_SOFTWARE_EVENT");
@@ -137,7 +139,7 @@ DAT_RETURN evd_modify_cno(DAT_EVD_HANDLE handle, DAT_CNO_HANDLE cno_handle) {
 
 template <void (Evd::*set)(bool) noexcept, bool value>
 DAT_RETURN evd_switch(DAT_EVD_HANDLE handle) {
-  const Locked<Evd> evd(handle);
+  const WorkerLocked<Evd> evd(handle);
   if (!evd) return stale<Evd>();
   ((*evd).*set)(value);
   return DAT_SUCCESS;
@@ -165,7 +167,7 @@ DAT_RETURN evd_set_upcall(DAT_EVD_HANDLE handle, dat::UpcallPolicy policy,
 }
 
 DAT_RETURN evd_get_upcall(DAT_EVD_HANDLE handle, dat::UpcallPolicy* policy, dat::Upcall* upcall) {
-  const Locked<Evd> evd(handle);
+  const WorkerLocked<Evd> evd(handle);
   if (!evd) return stale<Evd>();
   *policy = evd->upcall_policy();
   *upcall = evd->upcall();
@@ -203,14 +205,14 @@ DAT_RETURN cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent
 
 [[gnu::noinline]] DAT_RETURN cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout,
                                       DAT_EVD_HANDLE* evd) {
-  const Locked<Cno> cno(handle);
+  const WorkerLocked<Cno> cno(handle);
   if (!cno) return stale<Cno>();
   if (evd == nullptr) return null_result(DAT_INVALID_ARG3);
   return cno->wait(timeout, *evd);
 }
 
 DAT_RETURN cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE* evd) {
-  const Locked<Cno> cno(handle);
+  const WorkerLocked<Cno> cno(handle);
   if (!cno) return stale<Cno>();
   if (evd == nullptr) return null_result(DAT_INVALID_ARG2);
   *evd = cno->consume();

@@ -97,7 +97,7 @@ DAT_RETURN forget_peer(Endpoint& endpoint, DAT_EXTENDED_OP operation, Arguments&
 }
 
 DAT_RETURN endpoint_operation(DAT_HANDLE handle, DAT_EXTENDED_OP operation, Arguments& arguments) {
-  const Locked<Endpoint> endpoint(handle);
+  const WorkerLocked<Endpoint> endpoint(handle);
   if (!endpoint) return stale<Endpoint>();
   switch (operation) {
     case DAT_IB_FETCH_AND_ADD_OP: return post_atomic(*endpoint, Operation::fetch_add, arguments);

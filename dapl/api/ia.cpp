@@ -9,7 +9,6 @@
 #include "dapl/ia/attributes.hpp"
 #include "dapl/ia/counters.hpp"
 #include "dapl/ia/failure.hpp"
-#include "dapl/ia/open_adapters.hpp"
 
 namespace dapl::api {
 namespace {
@@ -17,7 +16,7 @@ namespace {
 Adapter::AsyncEvdChoice choose_async_evd(DAT_EVD_HANDLE wish, DAT_COUNT length) {
   if (wish == DAT_EVD_ASYNC_EXISTS || wish == DAT_EVD_OUT_OF_SCOPE) return {};
   if (wish != DAT_HANDLE_NULL) {
-    const Locked<Object> object(wish);
+    const WorkerLocked<Object> object(wish);
     if (object && object->type() == Evd::handle_type &&
         static_cast<Evd&>(*object).takes(DAT_EVD_ASYNC_FLAG)) {
       return {.shared = wish};
@@ -36,14 +35,14 @@ Adapter::AsyncEvdChoice choose_async_evd(DAT_EVD_HANDLE wish, DAT_COUNT length) 
 }
 
 DAT_RETURN set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context) {
-  const Locked<Object> object(handle);
+  const WorkerLocked<Object> object(handle);
   if (!object) return stale_object();
   object->set_context(context);
   return DAT_SUCCESS;
 }
 
 DAT_RETURN get_consumer_context(DAT_HANDLE handle, DAT_CONTEXT* context) {
-  const Locked<Object> object(handle);
+  const WorkerLocked<Object> object(handle);
   if (!object) return stale_object();
   if (context == nullptr) return null_result(DAT_INVALID_ARG2);
   *context = object->context();
@@ -51,7 +50,7 @@ DAT_RETURN get_consumer_context(DAT_HANDLE handle, DAT_CONTEXT* context) {
 }
 
 DAT_RETURN get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE* type) {
-  const Locked<Object> object(handle);
+  const WorkerLocked<Object> object(handle);
   if (!object) return stale_object();
   if (type == nullptr) return null_result(DAT_INVALID_ARG2);
   *type = object->type();
@@ -90,7 +89,7 @@ DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE* as
   if (result == nullptr) return null_result(DAT_INVALID_ARG4);
   const Adapter::AsyncEvdChoice async = choose_async_evd(*async_evd, async_length);
   try {
-    std::tie(*result, *async_evd) = open_adapter(provider, async);
+    std::tie(*result, *async_evd) = Adapter::open(provider, async);
   } catch (...) {
     const Error error = current_error(nullptr);
     return dat::fail(error.code(), "cannot open %s: %s", name, error.what());
@@ -113,7 +112,7 @@ DAT_RETURN ia_query(DAT_IA_HANDLE handle, DAT_EVD_HANDLE* async_evd, DAT_IA_ATTR
 }
 
 DAT_RETURN ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags) {
-  const Locked<Adapter> adapter(handle);
+  Locked<Adapter> adapter(handle);
   if (!adapter) return stale<Adapter>();
   if (const DAT_RETURN refusal = check_close_flags(flags)) return refusal;
   constexpr DAT_RETURN busy = dat::invalid_state(DAT_INVALID_STATE_IA_IN_USE);
@@ -126,7 +125,7 @@ DAT_RETURN ia_close(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags) {
                      adapter->label(), name_of(leftover->type()), leftover->handle());
   }
   dat::log(dat::Topic::setup, "%s: closing", adapter->label());
-  close_adapter(*adapter);
+  adapter.hand_over().close();
   return DAT_SUCCESS;
 }
 

@@ -108,7 +108,7 @@ DAT_RETURN lmr_free(DAT_LMR_HANDLE handle) {
 
 /// Memory is coherent on every adapter, so there is only the checking to do.
 DAT_RETURN lmr_sync(DAT_IA_HANDLE handle, const DAT_LMR_TRIPLET* triplets, DAT_VLEN count) {
-  const Locked<Adapter> adapter(handle);
+  const WorkerLocked<Adapter> adapter(handle);
   if (!adapter) return stale<Adapter>();
   if (count != 0 && triplets == nullptr) {
     return bad_argument(DAT_INVALID_ARG2, "the array of segments is null");

@@ -18,7 +18,7 @@ struct Tables {
   Tables() noexcept {
     api::install_ia_calls(standard, native);
     api::install_event_calls(standard, native);
-    api::install_endpoint_calls(standard);
+    api::install_endpoint_calls(standard, native);
     api::install_connection_calls(standard);
     api::install_transfer_calls(standard);
     api::install_memory_calls(standard, native);

@@ -53,7 +53,7 @@ DAT_RETURN srq_free(DAT_SRQ_HANDLE handle) {
 
 DAT_RETURN srq_post_any(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
                         DAT_DTO_COOKIE cookie) {
-  const Locked<Srq> srq(handle);
+  const WorkerLocked<Srq> srq(handle);
   if (!srq) return stale<Srq>();
   return srq->post({count, triplets}, cookie);
 }
@@ -71,7 +71,7 @@ DAT_RETURN srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET
 }
 
 DAT_RETURN srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth) {
-  const Locked<Srq> srq(handle);
+  const WorkerLocked<Srq> srq(handle);
   if (!srq) return stale<Srq>();
   require_within(srq->adapter(), "max_recv_dtos", depth, 1,
                  srq->adapter().capabilities().max_shared_queue_depth, DAT_INVALID_ARG2);
@@ -79,7 +79,7 @@ DAT_RETURN srq_resize(DAT_SRQ_HANDLE handle, DAT_COUNT depth) {
 }
 
 DAT_RETURN srq_set_lw(DAT_SRQ_HANDLE handle, DAT_COUNT mark) {
-  const Locked<Srq> srq(handle);
+  const WorkerLocked<Srq> srq(handle);
   if (!srq) return stale<Srq>();
   require_within(srq->adapter(), "low_watermark", mark, 0, srq->depth(), DAT_INVALID_ARG2);
   srq->set_low_watermark(mark);

@@ -12,7 +12,7 @@ namespace {
 template <Operation operation>
 DAT_RETURN post_any_message(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
                             DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
-  const Locked<Endpoint> endpoint(handle);
+  const WorkerLocked<Endpoint> endpoint(handle);
   if (!endpoint) return stale<Endpoint>();
   if (operation == Operation::receive)
     return endpoint->post_receive({count, triplets}, cookie, flags);
@@ -24,7 +24,7 @@ template <Operation operation>
 DAT_RETURN post_any_rdma(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
                          DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
                          DAT_COMPLETION_FLAGS flags) {
-  const Locked<Endpoint> endpoint(handle);
+  const WorkerLocked<Endpoint> endpoint(handle);
   if (!endpoint) return stale<Endpoint>();
   return post_rdma(*endpoint, {.cookie = cookie.as_64, .operation = operation}, {count, triplets},
                    remote, DAT_INVALID_ARG5, flags, DAT_INVALID_ARG6);
@@ -129,7 +129,7 @@ DAT_RETURN ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count,
                                         DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                                         DAT_COMPLETION_FLAGS flags, DAT_BOOLEAN invalidate,
                                         DAT_RMR_CONTEXT key) {
-  const Locked<Endpoint> endpoint(handle);
+  const WorkerLocked<Endpoint> endpoint(handle);
   if (!endpoint) return stale<Endpoint>();
   const Operation operation =
       invalidate != DAT_FALSE ? Operation::send_invalidate : Operation::send;
@@ -140,7 +140,7 @@ DAT_RETURN ep_post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count,
 DAT_RETURN ep_post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET* sink,
                                     DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
                                     DAT_COMPLETION_FLAGS flags) {
-  const Locked<Endpoint> endpoint(handle);
+  const WorkerLocked<Endpoint> endpoint(handle);
   if (!endpoint) return stale<Endpoint>();
   if (sink == nullptr) return bad_argument(DAT_INVALID_ARG2, "the local triplet is null");
   if (const DAT_RETURN refusal = endpoint->check(Input::post_request)) return refusal;

@@ -1,6 +1,8 @@
 #include "dapl/endpoint/connector.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cstdio>
 
 #include "dapl/endpoint/endpoint.hpp"
 #include "dapl/event/extension_events.hpp"
@@ -31,7 +33,7 @@ Connector::Attempt::Attempt(Connector& connector, const ConnectSpec& spec)
       deadline(spec.deadline),
       last_retry(std::min(deadline, Clock::now() + refusal_grace)),
       pause(first_pause),
-      timer(connector.endpoint_.adapter().reactor(),
+      timer(connector.endpoint_.worker().reactor(),
             [&connector] { connector.attempt_timer_expired(); }) {}
 
 ConnectionSpec Connector::connection_spec() const noexcept {
@@ -52,17 +54,21 @@ ConnectionSpec Connector::connection_spec() const noexcept {
 
 void Connector::reserve() {
   if (!endpoint_.links().pz) return;
-  reserved_ = endpoint_.adapter().transport().reserve_connection(endpoint_, connection_spec());
+  reserved_ = endpoint_.worker().transport().reserve_connection(endpoint_, connection_spec());
   if (reserved_) endpoint_.adapter().tally().connections.add(1);
 }
 
 /// Runs `start` on the connection, made for the purpose if need be and dropped again if it throws.
 template <class Start>
-void Connector::with_connection(Start&& start) {
+void Connector::with_connection(const ConnectSpec* to_connect, const Request* to_accept,
+                                Start&& start) {
   if (connection_) return std::forward<Start>(start)(*connection_);
   connection_ = std::move(reserved_);
   if (!connection_) {
-    connection_ = endpoint_.adapter().transport().create_connection(endpoint_, connection_spec());
+    ConnectionSpec spec = connection_spec();
+    spec.to_connect = to_connect;
+    spec.to_accept = to_accept;
+    connection_ = endpoint_.worker().transport().create_connection(endpoint_, spec);
     endpoint_.adapter().tally().connections.add(1);
   }
   shortcuts_ = connection_->shortcuts();
@@ -72,6 +78,10 @@ void Connector::with_connection(Start&& start) {
   } catch (...) {
     drop_connection();
     throw;
+  }
+  transport_name_ = connection_->transport_name();
+  if (transport_name_ == nullptr) {
+    transport_name_ = endpoint_.adapter().capabilities().provider.c_str();
   }
 }
 
@@ -84,8 +94,12 @@ void Connector::drop_connection() noexcept {
   endpoint_.stop_waiting_for_srq();
 }
 
+void Connector::try_connect(const ConnectSpec& spec) {
+  with_connection(&spec, nullptr, [&spec](Connection& connection) { connection.connect(spec); });
+}
+
 void Connector::start_connect(const ConnectSpec& spec) {
-  with_connection([&spec](Connection& connection) { connection.connect(spec); });
+  try_connect(spec);
   remote_address_ = spec.address;
   remote_qualifier_ = spec.qualifier;
   ++connects_;
@@ -99,7 +113,8 @@ DAT_RETURN Connector::start_accept(Request& request, const RequestInfo& info, Qu
                      "%s: cannot accept: the request and the endpoint are not both RC, UC or UD",
                      endpoint_.adapter().label());
   }
-  with_connection([&](Connection& connection) { connection.accept(request, private_data); });
+  with_connection(nullptr, &request,
+                  [&](Connection& connection) { connection.accept(request, private_data); });
   remote_address_ = info.address.with_port(0);
   remote_qualifier_ = info.address.port();
   local_qualifier_ = qualifier;
@@ -143,13 +158,10 @@ void Connector::attempt_timer_expired() noexcept {
   if (established_) return;
   if (connection_) return ended(Outcome::timed_out, "the peer did not answer within the time-out");
   try {
-    with_connection([this](Connection& connection) {
-      connection.connect(
-          {remote_address_, remote_qualifier_, attempt_->private_data, attempt_->deadline});
-    });
+    try_connect({remote_address_, remote_qualifier_, attempt_->private_data, attempt_->deadline});
     attempt_->timer.start(attempt_->deadline);
   } catch (...) {
-    ended(Outcome::broken, current_error(&endpoint_.adapter()).what());
+    ended(Outcome::broken, current_error(nullptr).what());
   }
 }
 
@@ -157,6 +169,7 @@ bool Connector::retry_later() noexcept {
   // The try must have time to be refused again, or a refusal would turn into a time-out.
   if (!attempt_ || Clock::now() + 2 * attempt_->pause >= attempt_->last_retry) return false;
   drop_connection();
+  const std::lock_guard guard(details_mutex_);
   failure_.clear();
   attempt_->timer.start(attempt_->pause);
   attempt_->pause = std::min(2 * attempt_->pause, longest_pause);
@@ -168,13 +181,13 @@ void Connector::established(std::uint16_t local_port, Bytes private_data) noexce
   if (outcome_) return;
   if (local_qualifier_ == 0) local_qualifier_ = local_port;
   established_ = true;
-  endpoint_.adapter().settle_later(*this);
+  endpoint_.worker().settle_later(*this);
 }
 
 void Connector::ended(Outcome outcome, std::string_view cause, Bytes reject_data) noexcept {
   if (outcome_ || (!connection_ && !attempt_)) return;
   outcome_ = outcome;
-  endpoint_.adapter().settle_later(*this);
+  endpoint_.worker().settle_later(*this);
   if (outcome != Outcome::disconnected || !(established_ || endpoint_.is_connected())) {
     note_failure(cause);
   }
@@ -190,8 +203,9 @@ void Connector::announce_establishment() noexcept {
   ++(attempt_ ? adapter.tally().established_actively : adapter.tally().established_passively);
   attempt_.reset();
   if (dat::logging(dat::Topic::connection)) {
-    dat::log(dat::Topic::connection, "%s: EP %p is connected to %s, qualifier %ju", adapter.label(),
-             endpoint_.handle(), remote_address_.text().c_str(), remote_qualifier_);
+    dat::log(dat::Topic::connection, "%s: EP %p is connected to %s, qualifier %ju, over %s",
+             adapter.label(), endpoint_.handle(), remote_address_.text().c_str(), remote_qualifier_,
+             transport_name_);
   }
   endpoint_.apply(Input::established);
 }
@@ -203,7 +217,7 @@ void Connector::settle() noexcept {
     const Outcome outcome = *outcome_;
     if (outcome == Outcome::refused && retry_later()) return;
     // A flushed buffer is the consumer's again, so nothing is flushed under a running copy.
-    if (!quiesce()) return endpoint_.adapter().settle_again_soon(*this);
+    if (!quiesce()) return endpoint_.worker().settle_again_soon(*this);
     count(outcome);
     endpoint_.apply(input_for(outcome));
     // A datagram endpoint that has no peer yet keeps its state, and starts afresh next time.
@@ -220,6 +234,7 @@ void Connector::close() noexcept {
 }
 
 void Connector::reset() noexcept {
+  transport_name_ = nullptr;
   remote_address_ = {};
   remote_qualifier_ = local_qualifier_ = 0;
   private_data_.clear();
@@ -228,10 +243,24 @@ void Connector::reset() noexcept {
 
 void Connector::keep(Bytes private_data) noexcept {
   try {
+    const std::lock_guard guard(details_mutex_);
     next_events_data_ = private_data_.keep(private_data);
   } catch (const std::bad_alloc&) {
     ended(Outcome::broken, "there was no memory for the peer's private data");
   }
+}
+
+bool Connector::holds_private_data(void* address) const noexcept {
+  const std::lock_guard guard(details_mutex_);
+  return private_data_.holds(address);
+}
+
+void Connector::explain(const char* what) const noexcept {
+  std::array<char, 512> sentence{};
+  const std::lock_guard guard(details_mutex_);
+  std::snprintf(sentence.data(), sentence.size(), "%s: %s: %s", endpoint_.adapter().label(), what,
+                failure_.empty() ? "the endpoint was disconnected" : failure_.c_str());
+  dat::set_last_failure(sentence.data());
 }
 
 void Connector::count(Outcome outcome) noexcept {
@@ -248,6 +277,7 @@ void Connector::count(Outcome outcome) noexcept {
 
 void Connector::note_failure(std::string_view cause) noexcept {
   try {
+    const std::lock_guard guard(details_mutex_);
     failure_ = cause;
     if (remote_address_.family() == AF_UNSPEC) return;
     failure_ += " (peer " + remote_address_.text() + ", qualifier " +
@@ -261,11 +291,11 @@ void Connector::raise(DAT_EVENT_NUMBER number,
   const std::span<std::byte> data = std::exchange(next_events_data_, {});
   Evd* const evd = endpoint_.links().connect_evd.get();
   if (evd == nullptr) return;
-  evd->post(number, true, [&](QueuedEvent& queued) {
-    queued.event.event_data.connect_event_data = {endpoint_.handle(),
-                                                  static_cast<DAT_COUNT>(data.size()), data.data()};
-    if (extension != nullptr) attach(queued.event, *extension);
-  });
+  DAT_EVENT event{.event_number = number};
+  event.event_data.connect_event_data = {endpoint_.handle(), static_cast<DAT_COUNT>(data.size()),
+                                         data.data()};
+  if (extension != nullptr) attach(event, *extension);
+  endpoint_.adapter().send_home(endpoint_, {evd, event});
 }
 
 }  // namespace dapl

@@ -7,6 +7,7 @@
 #include <dat2/dat_ib_extensions.h>
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,6 +34,14 @@ class Connector final : public Unsettled {
   /// Why the connection failed; empty if it has not.
   const std::string& failure() const noexcept { return failure_; }
   std::uint64_t connects() const noexcept { return connects_; }
+  /// What carries, or last carried, the data; null if nothing has.
+  const char* transport_name() const noexcept { return transport_name_; }
+
+  // For whoever dequeues the endpoint's events, which may be under another worker's lock.
+
+  bool holds_private_data(void* address) const noexcept;
+  /// Makes `what`, and the cause of the failure, the thread's last failure.
+  void explain(const char* what) const noexcept;
 
   // The consumer's calls. Those that are not noexcept throw Error, with nothing changed.
 
@@ -90,7 +99,8 @@ class Connector final : public Unsettled {
 
   ConnectionSpec connection_spec() const noexcept;
   template <class Start>
-  void with_connection(Start&& start);
+  void with_connection(const ConnectSpec* to_connect, const Request* to_accept, Start&& start);
+  void try_connect(const ConnectSpec& spec);
   void start_connect(const ConnectSpec& spec);
   DAT_RETURN start_accept(Request& request, const RequestInfo& info, Qualifier qualifier,
                           Bytes private_data);
@@ -119,6 +129,10 @@ class Connector final : public Unsettled {
   Address remote_address_;
   Qualifier remote_qualifier_ = 0;
   Qualifier local_qualifier_ = 0;
+  const char* transport_name_ = nullptr;
+  /// Held to change the private data or the failure with only this worker's lock, or to read them
+  /// without it.
+  mutable std::mutex details_mutex_;
   PrivateData private_data_;
   std::span<std::byte> next_events_data_;
   std::string failure_;

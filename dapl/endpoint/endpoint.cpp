@@ -1,8 +1,6 @@
 #include "dapl/endpoint/endpoint.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cstdio>
 
 #include "dapl/endpoint/datagram_peers.hpp"
 #include "dat/base/names.hpp"
@@ -17,14 +15,15 @@ std::uint32_t receive_capacity(const EndpointLinks& links, const EndpointAttribu
 
 }  // namespace
 
-Endpoint::Endpoint(Adapter& adapter, const EndpointLinks& links,
+Endpoint::Endpoint(Adapter& adapter, Worker& worker, const EndpointLinks& links,
                    const EndpointAttributes& attributes)
-    : Object(adapter), links_(links), attributes_(attributes) {
+    : Object(adapter, &worker), links_(links), attributes_(attributes) {
   requests_ = WorkQueue(static_cast<std::uint32_t>(attributes->max_request_dtos));
   receives_ = WorkQueue(receive_capacity(links, attributes));
   // A zero-filled structure asks for no watermark.
   if (links.srq && attributes->srq_soft_hw > 0) soft_watermark_ = attributes->srq_soft_hw;
   connector_.reserve();
+  worker.count_endpoints(+1);
   count_silent_streams(+1);
   update_short_limits();
 }
@@ -35,7 +34,14 @@ Endpoint::~Endpoint() {
   connector_.close();
   flush();
   count_silent_streams(-1);
+  worker().count_endpoints(-1);
   adapter().tally().by_freed_endpoints += completed_;
+}
+
+void Endpoint::moved_from(Worker& former) noexcept {
+  former.count_endpoints(-1);
+  worker().count_endpoints(+1);
+  lock_ = &worker().lock();
 }
 
 DAT_EP_PARAM Endpoint::parameters() noexcept {
@@ -93,10 +99,10 @@ DAT_RETURN Endpoint::apply(Input input) noexcept {
   if (step.event != no_event) connector_.raise(step.event);
 
   if (input == Input::drain || input == Input::abort) ++disconnects_;
-  if (state_ == states::draining) adapter().settle_later(connector_);
+  if (state_ == states::draining) worker().settle_later(connector_);
   // Consumers of an SRQ wait for this, to know that the endpoint holds no more of its receives.
   if (step.action == Action::close && links_.srq && was_connected) {
-    adapter().raise(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
+    adapter().raise(DAT_ASYNC_ERROR_EP_BROKEN, *this, DAT_EP_OTHER_ERROR);
   }
   if (input == Input::reset) connector_.reset();
   update_short_limits();
@@ -107,7 +113,7 @@ DAT_RETURN Endpoint::apply(Input input) noexcept {
 void Endpoint::device_error() noexcept {
   ++adapter().tally().device_errors;
   // An endpoint with an SRQ raises the same event when it closes.
-  if (!links_.srq) adapter().raise(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
+  if (!links_.srq) adapter().raise(DAT_ASYNC_ERROR_EP_BROKEN, *this, DAT_EP_OTHER_ERROR);
 }
 
 void Endpoint::peer_found(const DatagramPeer& peer, Bytes private_data) noexcept {
@@ -122,9 +128,12 @@ void Endpoint::peer_failed(const Address& peer, Outcome outcome, std::string_vie
 void Endpoint::log_transition(DAT_EP_STATE from, Input input,
                               DAT_EVENT_NUMBER event) const noexcept {
   const bool failed = state_ == states::disconnected && event != DAT_CONNECTION_EVENT_DISCONNECTED;
-  if (failed && dat::logging(dat::Topic::error)) {
+  if (event == DAT_CONNECTION_EVENT_PEER_REJECTED) {
     dat::log(dat::Topic::error, "%s: EP %p: %s: %s", adapter().label(), handle(),
              dat::name_of(event), connector_.failure().c_str());
+  } else if (failed) {
+    dat::announce_failure("%s: EP %p: %s: %s", adapter().label(), handle(), dat::name_of(event),
+                          connector_.failure().c_str());
   }
   if (dat::logging(dat::Topic::endpoint)) {
     dat::log(dat::Topic::endpoint, "%s: EP %p: %s -> %s (%s)", adapter().label(), handle(),
@@ -132,7 +141,8 @@ void Endpoint::log_transition(DAT_EP_STATE from, Input input,
   }
 }
 
-void Endpoint::modify(const EndpointLinks& links, const EndpointAttributes& attributes) {
+void Endpoint::modify(Worker& worker, const EndpointLinks& links,
+                      const EndpointAttributes& attributes) {
   if (connector_.connection() != nullptr) {
     throw Error(dat::invalid_state(DAT_INVALID_STATE_EP_ACTCONNPENDING),
                 "%s: cannot modify a UD endpoint once it has connected or accepted",
@@ -157,6 +167,8 @@ void Endpoint::modify(const EndpointLinks& links, const EndpointAttributes& attr
   WorkQueue receives(receive_capacity(links, attributes));
 
   connector_.close();  // One that was reserved has the old PZ and sizes.
+  connector_.unlink();
+  move_to(worker);
   const bool same_pz = links.pz.get() == links_.pz.get();
   if (links.srq && attributes->srq_soft_hw != attributes_->srq_soft_hw) {
     soft_watermark_ = attributes->srq_soft_hw > 0 ? attributes->srq_soft_hw : DAT_HW_DEFAULT;
@@ -224,7 +236,7 @@ void Endpoint::report_watermarks() noexcept {
     soft_watermark_ = no_watermark;
     update_short_limits();
     // DAT defines the reason but no event number for watermarks.
-    adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, handle(),
+    adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, *this,
                     DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
   }
   if (receives_.size() > hard_watermark_ && is_connected()) {
@@ -236,11 +248,7 @@ void Endpoint::report_watermarks() noexcept {
 
 void explain(const Endpoint* endpoint, const char* what) noexcept {
   if (endpoint == nullptr) return dat::set_last_failure(what);
-  std::array<char, 512> sentence{};
-  const std::string& failure = endpoint->connector().failure();
-  std::snprintf(sentence.data(), sentence.size(), "%s: %s: %s", endpoint->adapter().label(), what,
-                failure.empty() ? "the endpoint was disconnected" : failure.c_str());
-  dat::set_last_failure(sentence.data());
+  endpoint->connector().explain(what);
 }
 
 }  // namespace dapl

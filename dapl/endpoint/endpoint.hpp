@@ -33,10 +33,12 @@ class Endpoint final : public ConnectionHost, public Object, private SrqWaiter {
  public:
   static constexpr DAT_HANDLE_TYPE handle_type = DAT_HANDLE_TYPE_EP;
 
-  Endpoint(Adapter& adapter, const EndpointLinks& links, const EndpointAttributes& attributes);
+  /// `worker` is that of the completion EVDs and the SRQ, here and in modify().
+  Endpoint(Adapter& adapter, Worker& worker, const EndpointLinks& links,
+           const EndpointAttributes& attributes);
   ~Endpoint() override;
 
-  Lock& lock() const noexcept { return lock_; }
+  Lock& lock() const noexcept { return *lock_; }
   DAT_EP_STATE state() const noexcept { return state_; }
   /// Also while it is disconnecting.
   bool is_connected() const noexcept {
@@ -59,7 +61,7 @@ class Endpoint final : public ConnectionHost, public Object, private SrqWaiter {
   DAT_RETURN apply(Input input) noexcept;
 
   /// Throws Error, with nothing changed.
-  void modify(const EndpointLinks& links, const EndpointAttributes& attributes);
+  void modify(Worker& worker, const EndpointLinks& links, const EndpointAttributes& attributes);
   void set_watermarks(DAT_COUNT soft, DAT_COUNT hard) noexcept;
 
   // Posting
@@ -183,6 +185,7 @@ class Endpoint final : public ConnectionHost, public Object, private SrqWaiter {
 
   const Work* claim_from_shared_queue() noexcept override;
   void receive_available() noexcept override;
+  void moved_from(Worker& former) noexcept override;
 
   void count_silent_streams(int change) noexcept;
   void update_short_limits() noexcept;
@@ -212,7 +215,7 @@ class Endpoint final : public ConnectionHost, public Object, private SrqWaiter {
 
   // What every post reads comes first.
   ShortLimits short_;
-  Lock& lock_ = adapter().lock();
+  Lock* lock_ = &worker().lock();
   DAT_EP_STATE state_ = states::unconnected;
   EndpointLinks links_;
   Connector connector_{*this};

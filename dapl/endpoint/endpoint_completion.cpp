@@ -122,7 +122,7 @@ void Endpoint::complete_request(Status status) noexcept {
   retire_request(requests_.front(), status);
   requests_.pop();
   if (requests_.empty() && (state_ == states::draining || !held_.empty())) {
-    adapter().settle_later(connector_);
+    worker().settle_later(connector_);
   }
 }
 

@@ -212,6 +212,8 @@ DAT_RETURN Endpoint::check_rebinding(std::uint32_t flags,
 void Endpoint::post_rebinding(Bindings& bindings, Rebinding::Kind kind, DAT_HANDLE subject,
                               const std::shared_ptr<Binding>& next, DAT_CONTEXT cookie,
                               std::uint32_t flags) {
+  // A key that ends when a request completes changes the key tables, which every worker reads.
+  adapter().workers().unite();
   auto rebinding = bindings.prepare(kind, subject, next);
   Work work{.cookie = cookie.as_64,
             .operation = Operation::bind,
@@ -231,7 +233,7 @@ void Endpoint::submit(const Work& work) {
   } else {
     held_.push_back(work);
     update_short_limits();
-    adapter().settle_later(connector_);
+    worker().settle_later(connector_);
   }
 }
 
@@ -245,7 +247,7 @@ void Endpoint::release_held() noexcept {
       break;
     } else if (const auto& closed = static_cast<Rebinding*>(work.bind.core_data)->closed;
                closed && !closed->quiesce()) {
-      adapter().settle_again_soon(connector_);
+      worker().settle_again_soon(connector_);
       break;
     } else {
       retire_request(work, DAT_DTO_SUCCESS);

@@ -19,7 +19,7 @@ Endpoint& create_tentative_endpoint(Adapter& adapter, const RequestInfo& info) {
   wanted.max_rdma_read_in = within(info.reads_out, limits.max_reads_in);
   wanted.max_rdma_read_out = within(info.reads_in, limits.max_reads_out);
   auto& endpoint = adapter.create<Endpoint>(
-      EndpointLinks{},
+      adapter.workers().home(), EndpointLinks{},
       EndpointAttributes::checked(wanted, limits, adapter.label(), DAT_NO_SUBTYPE));
   endpoint.apply(Input::adopt);
   return endpoint;
@@ -87,7 +87,9 @@ DAT_RETURN ConnectionRequest::hand_off(ServicePoint& target) {
 ServicePoint::ServicePoint(Adapter& adapter, Evd& evd, std::optional<Qualifier> qualifier)
     : Object(adapter),
       evd_(&evd),
-      listener_(adapter.transport().listen(*this, qualifier)),
+      listener_(!qualifier && adapter.port_range()
+                    ? adapter.port_range()->listen(adapter.transport(), *this)
+                    : adapter.transport().listen(*this, qualifier)),
       qualifier_(qualifier.value_or(listener_->qualifier())) {
   dat::log(dat::Topic::connection, "%s: listening on qualifier %ju", adapter.label(), qualifier_);
   adapter.tally().service_points.add(1);
@@ -148,7 +150,7 @@ void ServicePoint::request_arrived(std::unique_ptr<Request> request,
   try {
     deliver(request, info);
   } catch (...) {
-    drop(current_error(&adapter()).what());
+    drop(current_error(nullptr).what());
   }
 }
 

@@ -100,13 +100,13 @@ void Srq::set_low_watermark(DAT_COUNT mark) noexcept {
 // DAT defines the reason but no event number for watermarks.
 void Srq::report_low_watermark() noexcept {
   armed_watermark_ = 0;
-  adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, handle(), DAT_SRQ_LOW_WATERMARK_EVENT);
+  adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, *this, DAT_SRQ_LOW_WATERMARK_EVENT);
 }
 
 void Srq::fail() noexcept {
   if (std::exchange(failed_, true)) return;
   dat::log(dat::Topic::error, "%s: SRQ %p has failed in the device", adapter().label(), handle());
-  adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, handle(), DAT_SRQ_OTHER_ERROR);
+  adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, *this, DAT_SRQ_OTHER_ERROR);
 }
 
 }  // namespace dapl

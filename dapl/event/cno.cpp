@@ -28,7 +28,7 @@ void Cno::set_agent(DAT_OS_WAIT_PROXY_AGENT agent) {
 void Cno::dismiss_agent() noexcept {
   const DAT_OS_WAIT_PROXY_AGENT agent = std::exchange(agent_, {});
   if (agent.proxy_agent_func == nullptr) return;
-  const Unlocked unlocked(adapter().lock());
+  const Unlocked unlocked(worker().lock());
   agent.proxy_agent_func(agent.instance_data, DAT_HANDLE_NULL);
 }
 
@@ -50,7 +50,7 @@ DAT_EVD_HANDLE Cno::consume() noexcept {
 }
 
 DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
-  if (!triggered_ && timeout == 0) adapter().poller().poll(Traffic::control);
+  if (!triggered_ && timeout == 0) worker().poller().poll(Traffic::control);
   if (triggered_) {
     evd = consume();
     return DAT_SUCCESS;
@@ -60,7 +60,7 @@ DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
 
   Blocked blocked(*this);
   blocked_.push_back(blocked);
-  const Wake wake = adapter().waiters().wait(blocked.waiter, deadline_after(timeout));
+  const Wake wake = worker().waiters().wait(blocked.waiter, deadline_after(timeout));
   if (wake == Wake::aborted) return DAT_SUCCESS;
   evd = blocked.evd;
   if (evd != DAT_HANDLE_NULL) return DAT_SUCCESS;

@@ -45,7 +45,7 @@ class Caller : public Link<Caller> {
   bool passed_over_ = false;
 };
 
-/// Every member needs the IA's lock.
+/// Every member needs the home worker's lock, which also guards every Caller.
 class Dispatcher {
  public:
   Dispatcher(Poller& poller, Waiters& waiters) noexcept

@@ -13,6 +13,10 @@ namespace {
 /// Many consumers never read their async EVD, so it must not grow without end on their behalf.
 constexpr std::uint32_t max_unread_async_events = 16384;
 
+/// The kinds of event that only the home worker queues.
+constexpr std::uint32_t control_flags =
+    DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG | DAT_EVD_ASYNC_FLAG;
+
 bool is_request(const DAT_EVENT& event) {
   return event.event_number == DAT_CONNECTION_REQUEST_EVENT ||
          event.event_number == event_number(DAT_IB_UD_CONNECTION_REQUEST_EVENT);
@@ -68,8 +72,8 @@ class Evd::Blocked {
 };
 
 Evd::Evd(Adapter& adapter, DAT_COUNT length, std::uint32_t flags, Cno* cno)
-    : Object(adapter),
-      poller_(adapter.poller()),
+    : Object(adapter, (flags & control_flags) != 0 ? &adapter.workers().home() : nullptr),
+      poller_(&worker().poller()),
       queue_(static_cast<std::uint32_t>(length)),
       traffic_((flags & DAT_EVD_DTO_FLAG) != 0 ? Traffic::data : Traffic::control),
       length_(length),
@@ -89,6 +93,19 @@ Evd::~Evd() {
     if (request != nullptr) adapter().destroy(*request);
   }
   if (cno_ && cno_->users() == 1) cno_->release_waiters();
+}
+
+void Evd::moved_from(Worker& /*former*/) noexcept {
+  poller_ = &worker().poller();
+  if (waiter_ != nullptr) std::exchange(waiter_, nullptr)->evict();
+  update_observed();
+}
+
+void Evd::post(const DAT_EVENT& event) noexcept {
+  post(event.event_number, true, [&](QueuedEvent& queued) {
+    queued.event = event;
+    queued.event.evd_handle = handle();
+  });
 }
 
 DAT_EVD_PARAM Evd::parameters() const noexcept {
@@ -118,7 +135,7 @@ bool Evd::make_room() noexcept {
   if (std::exchange(taken_at_overflow_, taken()) != taken()) {
     dat::log(dat::Topic::error, "%s: EVD %p has overflowed with %u events; dequeue them sooner",
              adapter().label(), handle(), queue_.size());
-    if (!is_async) adapter().raise(DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
+    if (!is_async) adapter().raise(DAT_ASYNC_ERROR_EVD_OVERFLOW, *this, DAT_EVD_OVERFLOW_ERROR);
   }
   return false;
 }
@@ -168,7 +185,7 @@ void Evd::inspect(const QueuedEvent& queued, DAT_EVENT& event) noexcept {
     auto& data = event.event_data.connect_event_data;
     auto* endpoint = adapter().find<Endpoint>(data.ep_handle);
     // Private data dies when its endpoint is freed or reset, which may have happened since.
-    if (endpoint == nullptr || !endpoint->connector().private_data().holds(data.private_data)) {
+    if (endpoint == nullptr || !endpoint->connector().holds_private_data(data.private_data)) {
       data.private_data = nullptr;
       data.private_data_size = 0;
     }
@@ -183,7 +200,8 @@ void Evd::inspect(const QueuedEvent& queued, DAT_EVENT& event) noexcept {
   }
 }
 
-DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event, DAT_COUNT& more) {
+std::optional<DAT_RETURN> Evd::wait(DAT_TIMEOUT& timeout, DAT_COUNT threshold, DAT_EVENT& event,
+                                    DAT_COUNT& more) {
   const char* const label = adapter().label();
   const auto unwaitable = [label] {
     return dat::fail(dat::invalid_state(DAT_INVALID_STATE_EVD_UNWAITABLE),
@@ -201,9 +219,9 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event,
   const auto wanted = static_cast<std::uint32_t>(threshold);
   Wake wake = Wake::ready;
   if (queue_.size() >= wanted) {
-    poller_.note_call();
+    poller_->note_call();
   } else if (timeout == 0) {
-    poller_.poll(traffic_);
+    poller_->poll(traffic_);
     if (queue_.size() < wanted) wake = Wake::timed_out;
   } else {
     ++counters_.blocked_waits;
@@ -212,7 +230,12 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event,
     Waiter waiter(traffic_, takes(DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG) ? end : go_on,
                   spin_history_);
     const Blocked blocked(*this, waiter, wanted);
-    wake = adapter().waiters().wait(waiter, deadline_after(timeout));
+    const Deadline deadline = deadline_after(timeout);
+    wake = worker().waiters().wait(waiter, deadline);
+    if (wake == Wake::moved) {
+      timeout = timeout_until(deadline);
+      return std::nullopt;
+    }
     if (wake == Wake::aborted) {
       return dat::fail(dat::error(DAT_ABORT), "the wait ended: its EVD was freed or its IA closed");
     }
@@ -241,7 +264,8 @@ DAT_RETURN Evd::resize(DAT_COUNT length) {
   return DAT_SUCCESS;
 }
 
-void Evd::set_cno(Cno* cno) noexcept {
+void Evd::set_cno(Cno* cno) {
+  if (cno != nullptr) adapter().workers().join_home({this});
   cno_ = cno;
   update_observed();
   trigger_cno_if_due();
@@ -265,7 +289,10 @@ bool Evd::upcalls_enabled() const noexcept {
 
 void Evd::set_upcall(dat::UpcallPolicy policy, const dat::Upcall* upcall, bool include_queued) {
   const dat::Upcall next = upcall != nullptr ? *upcall : upcall_;
-  if (next.function != nullptr) adapter().dispatcher().enrol(*this);
+  if (next.function != nullptr) {
+    adapter().workers().join_home({this});
+    adapter().dispatcher().enrol(*this);
+  }
   policy_ = policy;
   upcall_ = next;
   update_observed();

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 
 #include "dapl/event/cno.hpp"
 #include "dapl/event/event_queue.hpp"
@@ -56,6 +57,9 @@ class Evd final : public Object, public Caller {
     return true;
   }
 
+  /// Queues a whole event, which notifies.
+  void post(const DAT_EVENT& event) noexcept;
+
   bool has_room() const noexcept { return queue_.has_room(); }
   /// The short path's post(), which needs room. See DequeueChores for `unreaped`.
   [[gnu::always_inline]] void post_success(DAT_EP_HANDLE endpoint, std::uint64_t cookie,
@@ -98,16 +102,16 @@ class Evd final : public Object, public Caller {
 
   bool has_waiter() const noexcept { return waiter_ != nullptr; }
 
-  Poller& poller() const noexcept { return poller_; }
+  Poller& poller() const noexcept { return *poller_; }
 
   /// The short path's dequeue(). False, with nothing changed, unless the next event is a plain one.
   [[gnu::always_inline]] bool try_dequeue(DAT_EVENT& event) noexcept {
     if (queue_.empty() || has_waiter()) return false;
     QueuedEvent& queued = queue_.front();
     if (queued.chores.none()) [[likely]] {
-      if (!poller_.try_note_call()) return false;
+      if (!poller_->try_note_call()) return false;
     } else {
-      if (queued.chores.inspect() || !poller_.try_note_call()) return false;
+      if (queued.chores.inspect() || !poller_->try_note_call()) return false;
       --*queued.chores.unreaped();
     }
     ++counters_.dequeues_at_once;
@@ -120,9 +124,9 @@ class Evd final : public Object, public Caller {
   /// Polls once if the queue is empty; false if it still is.
   bool dequeue(DAT_EVENT& event) noexcept {
     if (!queue_.empty()) {
-      poller_.note_call();
+      poller_->note_call();
       ++counters_.dequeues_at_once;
-    } else if (poller_.poll(traffic_); !queue_.empty()) {
+    } else if (poller_->poll(traffic_); !queue_.empty()) {
       ++counters_.dequeues_after_poll;
     } else {
       ++counters_.empty_dequeues;
@@ -132,11 +136,14 @@ class Evd final : public Object, public Caller {
     return true;
   }
 
-  /// The EVD may be gone when this returns.
-  DAT_RETURN wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event, DAT_COUNT& more);
+  /// The EVD may be gone when this returns. Empty if it has moved to another worker: wait again
+  /// there, for what is left in `timeout`.
+  std::optional<DAT_RETURN> wait(DAT_TIMEOUT& timeout, DAT_COUNT threshold, DAT_EVENT& event,
+                                 DAT_COUNT& more);
 
   DAT_RETURN resize(DAT_COUNT length);
-  void set_cno(Cno* cno) noexcept;
+  /// Throws Error.
+  void set_cno(Cno* cno);
   void set_enabled(bool enabled) noexcept;
   void set_waitable(bool waitable) noexcept;
 
@@ -162,8 +169,9 @@ class Evd final : public Object, public Caller {
   void update_observed() noexcept;
   void trigger_cno_if_due() noexcept;
   void dispatch(Dispatcher& dispatcher) override;
+  void moved_from(Worker& former) noexcept override;
 
-  Poller& poller_;
+  Poller* poller_;
   EventQueue queue_;
   /// Whether a waiter, a CNO or an upcall may care about an arrival.
   bool observed_ = false;

@@ -9,33 +9,41 @@
 #include "dat/base/native.hpp"
 
 namespace dapl {
-namespace {
 
-void post_async(Evd& evd, DAT_EVENT_NUMBER number, DAT_ASYNCH_ERROR_EVENT_DATA data) noexcept {
-  evd.post(number, true,
-           [&](QueuedEvent& queued) { queued.event.event_data.asynch_error_event_data = data; });
-}
-
-}  // namespace
-
-Adapter::Adapter(const Provider& provider, Lock& lock)
+Adapter::Adapter(const Provider& provider, PooledLock homes_lock)
     : Object(*this),
-      lock_(lock),
       provider_(provider),
       name_(provider.info.ia_name),
-      poller_(lock, progress_thread_),
-      waiters_(poller_),
-      dispatcher_(poller_, waiters_),
-      inventory_(provider.table, lock),
-      postponed_timer_(poller_.reactor(), [this] {
-        while (!postponed_.empty()) settle_later(postponed_.front());
-      }) {}
+      workers_(*this, std::move(homes_lock)),
+      mailbox_(workers_.home().poller(), [this](const auto& letter) { deliver(letter); }),
+      dispatcher_(workers_.home().poller(), workers_.home().waiters()),
+      inventory_(provider.table) {}
+
+std::pair<DAT_IA_HANDLE, DAT_EVD_HANDLE> Adapter::open(const Provider& provider,
+                                                       const AsyncEvdChoice& async) {
+  PooledLock lock = take_pooled_lock();
+  const std::lock_guard<Lock> held(*lock, std::adopt_lock);
+  auto* const adapter = new Adapter(provider, std::move(lock));
+  try {
+    adapter->start(async);
+  } catch (...) {
+    delete adapter;
+    throw;
+  }
+  return {adapter->handle(), adapter->async_evd_handle()};
+}
+
+void Adapter::close() noexcept {
+  const std::lock_guard<Lock> held(workers_.home().lock(), std::adopt_lock);
+  delete this;
+}
 
 // Apart from the constructor, so that the destructor undoes whatever part of this was done.
 void Adapter::start(const AsyncEvdChoice& async) {
   inventory_.add(*this, handle_type);
-  transport_ = provider_.factory(*this, Instance(provider_.instance_data));
-  capabilities_ = transport_->capabilities();
+  std::unique_ptr<Transport> transport =
+      provider_.factory(workers_.home(), Instance(provider_.instance_data));
+  capabilities_ = transport->capabilities();
   named_attributes_ = name_attributes(capabilities_);
 
   const auto set_ceiling = [this](DAT_HANDLE_TYPE type, int ceiling) {
@@ -48,17 +56,17 @@ void Adapter::start(const AsyncEvdChoice& async) {
   set_ceiling(DAT_HANDLE_TYPE_SRQ, capabilities_.max_shared_queues);
 
   if (async.length > 0) async_evd_ = &create<Evd>(async.length, DAT_EVD_ASYNC_FLAG, nullptr);
-  poller_.start(*transport_, capabilities_.polls_per_turn);
+  workers_.home().start(std::move(transport), capabilities_.polls_per_turn);
   relay_.evd = async.shared;
   if (relay_.evd != DAT_EVD_OUT_OF_SCOPE) dispatcher_.enrol(relay_);
+  job_reporter_.start();
 }
 
 Adapter::~Adapter() {
   inventory_.retract_handles();
   dispatcher_.stop();
-  progress_thread_.stop();
   // Before the join, since an agent may itself be in a wait.
-  waiters_.stop();
+  workers_.stop();
   dispatcher_.join();
   // Every handle is stale and both threads are gone, so the list holds still while an agent runs.
   for (Object& cno : inventory_[DAT_HANDLE_TYPE_CNO].objects) {
@@ -67,15 +75,10 @@ Adapter::~Adapter() {
   async_evd_ = nullptr;
   relay_.evd = DAT_EVD_OUT_OF_SCOPE;
   for (Object& endpoint : inventory_[DAT_HANDLE_TYPE_EP].objects) {
-    for (Backoff backoff; !static_cast<Endpoint&>(endpoint).connector().quiesce();) {
-      const Unlocked unlocked(lock_);
-      backoff.pause();
-    }
+    for (Backoff backoff; !static_cast<Endpoint&>(endpoint).connector().quiesce();) backoff.pause();
   }
   inventory_.destroy_all();
-  lock_.settle_now();
-  linger(Clock::now() + linger_time);
-  transport_.reset();
+  workers_.linger(Clock::now() + linger_time);
   unlink();
 }
 
@@ -92,12 +95,25 @@ DAT_EVD_HANDLE Adapter::async_evd_handle() const noexcept {
   return async_evd_ != nullptr ? async_evd_->handle() : relay_.evd;
 }
 
-void Adapter::raise(DAT_EVENT_NUMBER number, DAT_HANDLE subject, DAT_COUNT reason) noexcept {
+void Adapter::raise(DAT_EVENT_NUMBER number, const Object& subject, DAT_COUNT reason) noexcept {
   ++tally_.async_events;
-  if (async_evd_ != nullptr) return post_async(*async_evd_, number, {subject, reason});
+  DAT_EVENT event{.event_number = number};
+  event.event_data.asynch_error_event_data = {
+      &subject == this ? consumer_handle() : subject.handle(), reason};
+  send_home(subject, {nullptr, event});
+}
+
+void Adapter::send_home(const Object& subject, const Mailbox::Letter& letter) noexcept {
+  if (&subject.worker() == &workers_.home()) return deliver(letter);
+  if (mailbox_.post(letter)) return;
+  dat::log(dat::Topic::error, "%s: an event is lost: out of memory", label());
+}
+
+void Adapter::deliver(const Mailbox::Letter& letter) noexcept {
+  if (Evd* evd = letter.evd != nullptr ? letter.evd : async_evd_) return evd->post(letter.event);
   if (relay_.evd == DAT_EVD_OUT_OF_SCOPE) return;
   try {
-    relay_.pending.push_back({number, {subject, reason}});
+    relay_.pending.push_back(letter.event);
     dispatcher_.schedule(relay_);
   } catch (const std::bad_alloc&) {
     dat::log(dat::Topic::error, "%s: an async event is lost: out of memory", label());
@@ -106,16 +122,10 @@ void Adapter::raise(DAT_EVENT_NUMBER number, DAT_HANDLE subject, DAT_COUNT reaso
 
 void Adapter::AsyncRelay::dispatch(Dispatcher& dispatcher) {
   dispatcher.call([target = evd, events = std::exchange(pending, {})] {
-    const Locked<Evd> shared(target);
+    const WorkerLocked<Evd> shared(target);
     if (!shared) return;
-    for (const auto& [number, data] : events) post_async(*shared, number, data);
+    for (const DAT_EVENT& event : events) shared->post(event);
   });
-}
-
-void Adapter::settle_again_soon(Unsettled& item) noexcept {
-  item.unlink();
-  postponed_.push_back(item);
-  if (!postponed_timer_.running()) postponed_timer_.start(std::chrono::milliseconds(1));
 }
 
 const Object* Adapter::leftover() noexcept {
@@ -143,7 +153,7 @@ void Adapter::device_failed(std::string_view cause) noexcept {
   if (std::exchange(failed_, true)) return;
   dat::log(dat::Topic::error, "%s: %.*s; close the IA", label(), static_cast<int>(cause.size()),
            cause.data());
-  raise(DAT_ASYNC_ERROR_IA_CATASTROPHIC, consumer_handle(), DAT_IA_CATASTROPHIC_ERROR);
+  raise(DAT_ASYNC_ERROR_IA_CATASTROPHIC, *this, DAT_IA_CATASTROPHIC_ERROR);
   for (Object& endpoint : inventory_[DAT_HANDLE_TYPE_EP].objects) {
     static_cast<Endpoint&>(endpoint).ended(Outcome::broken, cause);
   }

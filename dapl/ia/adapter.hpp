@@ -9,10 +9,13 @@
 
 #include "dapl/event/dispatcher.hpp"
 #include "dapl/ia/inventory.hpp"
+#include "dapl/ia/job_report.hpp"
+#include "dapl/ia/locked.hpp"
+#include "dapl/ia/mailbox.hpp"
+#include "dapl/ia/port_range.hpp"
 #include "dapl/ia/traffic.hpp"
+#include "dapl/ia/workers.hpp"
 #include "dapl/memory/key_space.hpp"
-#include "dapl/progress/progress_thread.hpp"
-#include "dapl/progress/waiters.hpp"
 #include "dapl/provider/plugin.hpp"
 
 namespace dapl {
@@ -27,8 +30,8 @@ struct Provider {
   TransportFactory factory;
 };
 
-/// An open IA. Its lock guards it and all its objects.
-class Adapter final : public Object, public TransportHost {
+/// An open IA. It changes only while the locks of all its workers are held.
+class Adapter final : public Object {
  public:
   static constexpr DAT_HANDLE_TYPE handle_type = DAT_HANDLE_TYPE_IA;
 
@@ -38,22 +41,24 @@ class Adapter final : public Object, public TransportHost {
     DAT_EVD_HANDLE shared = DAT_EVD_OUT_OF_SCOPE;
   };
 
-  /// `lock` must be held for both. The destructor lets go of it while other threads leave.
-  Adapter(const Provider& provider, Lock& lock);
-  ~Adapter() override;
-  void start(const AsyncEvdChoice& async);
+  /// Returns the handles of the IA and of its async EVD. Throws Error.
+  static std::pair<DAT_IA_HANDLE, DAT_EVD_HANDLE> open(const Provider& provider,
+                                                       const AsyncEvdChoice& async);
+  /// Destroys the IA, and lets go of its locks.
+  void close() noexcept;
 
   const Provider& provider() const noexcept { return provider_; }
   const char* label() const noexcept { return provider_.info.ia_name; }
   DAT_IA_HANDLE consumer_handle() const noexcept;
 
-  Lock& lock() const noexcept { return lock_; }
-  Transport& transport() const noexcept { return *transport_; }
+  Workers& workers() noexcept { return workers_; }
+  Mailbox& mailbox() noexcept { return mailbox_; }
+  /// The home worker's, which makes everything but the connections of other workers.
+  Transport& transport() const noexcept { return workers_.home().transport(); }
+  const std::optional<PortRange>& port_range() const noexcept { return port_range_; }
   const Capabilities& capabilities() const noexcept { return capabilities_; }
   DAT_IA_ADDRESS_PTR address() noexcept { return capabilities_.address.get(); }
   std::vector<DAT_NAMED_ATTR>& named_attributes() noexcept { return named_attributes_; }
-  Poller& poller() noexcept { return poller_; }
-  Waiters& waiters() noexcept { return waiters_; }
   Dispatcher& dispatcher() noexcept { return dispatcher_; }
   Inventory& inventory() noexcept { return inventory_; }
   KeySpace& keys() noexcept { return keys_; }
@@ -68,11 +73,14 @@ class Adapter final : public Object, public TransportHost {
   }
   void destroy(Object& object) noexcept { inventory_.destroy(object); }
 
-  /// The live object of this IA that `handle` names; null for any other value.
+  /// The live object of this IA that `handle` names; null for any other value. To use it takes
+  /// its worker's lock.
   template <class T>
   T* find(DAT_HANDLE handle) const noexcept {
     const dat::HandleSlot* slot = dat::find_slot(handle);
-    return slot != nullptr ? object_in<T>(*slot, lock_) : nullptr;
+    if (slot == nullptr) return nullptr;
+    const auto* lock = static_cast<const Lock*>(slot->guard.load(std::memory_order_acquire));
+    return workers_.own(lock) ? object_in<T>(*slot, *lock) : nullptr;
   }
 
   /// Made at first need.
@@ -81,47 +89,45 @@ class Adapter final : public Object, public TransportHost {
   /// Null unless the IA made its own.
   Evd* async_evd() const noexcept { return async_evd_; }
   DAT_EVD_HANDLE async_evd_handle() const noexcept;
-  void raise(DAT_EVENT_NUMBER number, DAT_HANDLE subject, DAT_COUNT reason) noexcept;
 
-  void settle_later(Unsettled& item) noexcept { lock_.settle_before_unlock(item); }
-  /// For an item that could not be settled yet, and that no event will announce.
-  void settle_again_soon(Unsettled& item) noexcept;
+  // These two need only the lock of the subject's worker.
+  void raise(DAT_EVENT_NUMBER number, const Object& subject, DAT_COUNT reason) noexcept;
+  /// Queues an event on an EVD of the home worker.
+  void send_home(const Object& subject, const Mailbox::Letter& letter) noexcept;
 
   /// What the consumer has yet to free before a graceful close; null if nothing.
   const Object* leftover() noexcept;
-  void linger(Deadline deadline) noexcept {
-    if (transport_) transport_->linger(deadline);
-  }
 
-  const std::string& name() const noexcept override { return name_; }
-  Reactor& reactor() noexcept override { return poller_.reactor(); }
-  bool may_defer() noexcept override { return poller_.may_defer(); }
-  void request_poll() noexcept override { poller_.request_poll(); }
-  void device_failed(std::string_view cause) noexcept override;
-  void shared_queue_failed(const SharedQueue& queue) noexcept override;
+  // See TransportHost.
+  const std::string& name() const noexcept { return name_; }
+  void device_failed(std::string_view cause) noexcept;
+  void shared_queue_failed(const SharedQueue& queue) noexcept;
 
  private:
   /// Carries async events to another IA's EVD. Its lock may only be taken with ours released.
   class AsyncRelay final : public Caller {
    public:
     DAT_EVD_HANDLE evd = DAT_EVD_OUT_OF_SCOPE;
-    std::vector<std::pair<DAT_EVENT_NUMBER, DAT_ASYNCH_ERROR_EVENT_DATA>> pending;
+    std::vector<DAT_EVENT> pending;
 
    private:
     void dispatch(Dispatcher& dispatcher) override;
   };
 
+  Adapter(const Provider& provider, PooledLock homes_lock);
+  /// Lets go of the locks while other threads leave.
+  ~Adapter() override;
+  void start(const AsyncEvdChoice& async);
+  void deliver(const Mailbox::Letter& letter) noexcept;
+
   KeySpace keys_;
-  Lock& lock_;
   const Provider& provider_;
   std::string name_;
-  ProgressThread progress_thread_;
-  Poller poller_;
-  Waiters waiters_;
+  std::optional<PortRange> port_range_ = PortRange::from_environment();
+  Workers workers_;
+  Mailbox mailbox_;
   Dispatcher dispatcher_;
   Inventory inventory_;
-  List<Unsettled> postponed_;
-  Timer postponed_timer_;
   Tally tally_;
   Evd* async_evd_ = nullptr;
   Lmr* reserved_lmr_ = nullptr;
@@ -129,10 +135,7 @@ class Adapter final : public Object, public TransportHost {
   bool failed_ = false;
   Capabilities capabilities_;
   std::vector<DAT_NAMED_ATTR> named_attributes_;
-  std::unique_ptr<Transport> transport_;
+  JobReporter job_reporter_{*this};
 };
-
-/// How long a close or an exit waits for a peer that takes none of the completed sends.
-inline constexpr std::chrono::seconds linger_time{5};
 
 }  // namespace dapl

@@ -8,7 +8,7 @@ namespace dapl {
 class Adapter;
 
 /// The exception in flight. If descriptors or memory ran out, it goes on to say how much of them
-/// `adapter` holds, which must be locked or null. It allocates nothing.
+/// `adapter` holds, which must be null or have all its locks held. It allocates nothing.
 [[gnu::cold]] Error current_error(Adapter* adapter) noexcept;
 
 }  // namespace dapl

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "dapl/ia/worker.hpp"
 #include "dapl/provider/error.hpp"
 
 namespace dapl {
@@ -49,7 +50,7 @@ void Inventory::require_room(DAT_HANDLE_TYPE type, const char* adapter_name) con
   if (kind.count.live < kind.ceiling) return;
   throw Error(dat::no_resources(row_of(type).resource),
               "cannot create another %s: this IA holds %ju, and the limit of %s is %ju; free some",
-              name_of(type), kind.count.live, adapter_name, kind.ceiling);
+              name_of(type), kind.count.live.load(), adapter_name, kind.ceiling);
 }
 
 void Inventory::add(Object& object, DAT_HANDLE_TYPE type) {
@@ -66,7 +67,8 @@ void Inventory::add(Object& object, DAT_HANDLE_TYPE type) {
   slot->type = type;
   slot->provider.store(&table_, std::memory_order_release);
   // A request can still arrive while a closing IA waits for its threads.
-  if (!retracted_) slot->guard.store(&lock_, std::memory_order_release);
+  if (!retracted_)
+    slot->guard.store(static_cast<Lock*>(&object.worker().lock()), std::memory_order_release);
   object.slot_ = slot;
   object.type_ = type;
 

@@ -1,24 +1,30 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 
 #include "dapl/ia/object.hpp"
 
 namespace dapl {
 
+/// Any worker may count.
+using Count = std::atomic<std::uint64_t>;
+
 /// An amount in use, and the most it has been.
 struct Gauge {
-  std::uint64_t live = 0;
-  std::uint64_t peak = 0;
+  Count live = 0;
+  Count peak = 0;
 
   void add(std::uint64_t amount) noexcept {
-    live += amount;
-    if (live > peak) peak = live;
+    const std::uint64_t now = live += amount;
+    for (std::uint64_t most = peak; most < now && !peak.compare_exchange_weak(most, now);) {
+    }
   }
 };
 
-/// The objects of one IA: their handles, their number and their lifetime.
+/// The objects of one IA: their handles, their number and their lifetime. The home worker's lock
+/// guards it.
 class Inventory {
  public:
   struct Kind {
@@ -28,7 +34,7 @@ class Inventory {
     std::uint64_t ceiling = 1 << 20;
   };
 
-  Inventory(const DAT_PROVIDER& table, Lock& lock) noexcept : table_(table), lock_(lock) {}
+  explicit Inventory(const DAT_PROVIDER& table) noexcept : table_(table) {}
 
   Kind& operator[](DAT_HANDLE_TYPE type) noexcept { return kinds_[type]; }
 
@@ -45,7 +51,6 @@ class Inventory {
 
  private:
   const DAT_PROVIDER& table_;
-  Lock& lock_;
   std::array<Kind, DAT_HANDLE_TYPE_EXTENSION_BASE> kinds_;
   bool retracted_ = false;
 };

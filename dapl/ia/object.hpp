@@ -1,4 +1,4 @@
-// What every DAT object has, and the two ways from a handle to one.
+// What every DAT object has.
 #pragma once
 
 #include <dat2/udat.h>
@@ -14,6 +14,7 @@
 namespace dapl {
 
 class Adapter;
+class Worker;
 
 /// Made by Adapter::create and ended by Adapter::destroy. Each subclass has a `handle_type`.
 class Object : public Link<Object> {
@@ -26,6 +27,12 @@ class Object : public Link<Object> {
   DAT_HANDLE handle() const noexcept { return slot_; }
   DAT_HANDLE_TYPE type() const noexcept { return type_; }
 
+  /// Its lock guards the object. It is the home until the object has been placed.
+  Worker& worker() const noexcept { return worker_ != nullptr ? *worker_ : home(); }
+  bool is_placed() const noexcept { return worker_ != nullptr; }
+  /// Needs the locks of all workers.
+  void move_to(Worker& worker) noexcept;
+
   /// How many other objects hold on to this one.
   std::uint32_t users() const noexcept { return users_; }
 
@@ -36,15 +43,20 @@ class Object : public Link<Object> {
   std::vector<std::uint64_t>& counter_origins() noexcept { return counter_origins_; }
 
  protected:
-  explicit Object(Adapter& adapter) noexcept : adapter_(adapter) {}
+  explicit Object(Adapter& adapter, Worker* worker = nullptr) noexcept
+      : adapter_(adapter), worker_(worker) {}
 
  private:
   friend class Inventory;
   template <class T>
   friend class Ref;
 
+  Worker& home() const noexcept;
+  virtual void moved_from(Worker& /*former*/) noexcept {}
+
   Adapter& adapter_;
   dat::HandleSlot* slot_ = nullptr;
+  Worker* worker_;
   DAT_HANDLE_TYPE type_{};
   std::uint32_t users_ = 0;
   DAT_CONTEXT context_{};
@@ -81,54 +93,23 @@ class Ref {
   T* object_ = nullptr;
 };
 
-/// The live object of type T (any type, for Object) that a slot names, if `held` is its lock.
+/// Every type is an Object.
+template <class T>
+constexpr bool is_a(int type) noexcept {
+  if constexpr (std::is_same_v<T, Object>) {
+    return true;
+  } else {
+    return type == T::handle_type;
+  }
+}
+
+/// The live object of type T that a slot names, if `held` is its lock.
 template <class T>
 T* object_in(const dat::HandleSlot& slot, const Lock& held) noexcept {
-  if (slot.guard.load(std::memory_order_acquire) != &held) return nullptr;
-  if constexpr (!std::is_same_v<T, Object>) {
-    if (slot.type != T::handle_type) return nullptr;
-  }
+  if (slot.guard.load(std::memory_order_acquire) != &held || !is_a<T>(slot.type)) return nullptr;
   auto* object = static_cast<Object*>(slot.object);
   if (object == nullptr) __builtin_unreachable();
   return static_cast<T*>(object);
 }
-
-/// The object that a call's first handle names, with its IA locked; empty for any other value.
-template <class T>
-class Locked {
- public:
-  [[gnu::always_inline]] explicit Locked(DAT_HANDLE handle) noexcept {
-    const dat::HandleSlot* slot = dat::find_slot(handle);
-    if (slot == nullptr) [[unlikely]] {
-      return;
-    }
-    lock_ = static_cast<Lock*>(slot->guard.load(std::memory_order_acquire));
-    if (lock_ == nullptr) [[unlikely]] {
-      return;
-    }
-    lock_->lock();
-    // The object may have been freed while this thread waited for the lock.
-    object_ = object_in<T>(*slot, *lock_);
-  }
-  Locked(const Locked&) = delete;
-  Locked& operator=(const Locked&) = delete;
-  [[gnu::always_inline]] ~Locked() {
-    if (lock_ != nullptr) lock_->unlock();
-  }
-
-  explicit operator bool() const noexcept { return object_ != nullptr; }
-  T* operator->() const noexcept { return object_; }
-  T& operator*() const noexcept { return *object_; }
-
-  /// Leaves the unlocking to the caller.
-  T& hand_over() noexcept {
-    lock_ = nullptr;
-    return *object_;
-  }
-
- private:
-  Lock* lock_ = nullptr;
-  T* object_ = nullptr;
-};
 
 }  // namespace dapl

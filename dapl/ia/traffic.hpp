@@ -67,11 +67,11 @@ struct Tally {
   Gauge connections;
   Gauge service_points;
   Gauge registered_bytes;
-  std::uint64_t connects = 0, accepts = 0, rejects = 0;
-  std::uint64_t established_actively = 0, established_passively = 0;
-  std::uint64_t refusals = 0, peer_rejections = 0, time_outs = 0, failures = 0;
-  std::uint64_t requests_dropped = 0, any_qualifier_listens = 0;
-  std::uint64_t async_events = 0, device_errors = 0;
+  Count connects = 0, accepts = 0, rejects = 0;
+  Count established_actively = 0, established_passively = 0;
+  Count refusals = 0, peer_rejections = 0, time_outs = 0, failures = 0;
+  Count requests_dropped = 0, any_qualifier_listens = 0;
+  Count async_events = 0, device_errors = 0;
 };
 
 }  // namespace dapl

@@ -83,9 +83,15 @@ void KeySpace::Resolved::truncate(std::uint64_t new_length) noexcept {
   }
 }
 
+void KeySpace::release_list(const Work& work) noexcept {
+  const std::lock_guard guard(lists_mutex_);
+  lists_.deallocate(work.many_segments, work.segment_count * sizeof(Segment), alignof(Segment));
+}
+
 void KeySpace::store(const Resolved& resolved, Work& work) {
   Segment* list = &work.only_segment;
   if (resolved.count > 1) {
+    const std::lock_guard guard(lists_mutex_);
     list = work.many_segments =
         static_cast<Segment*>(lists_.allocate(resolved.count * sizeof(Segment), alignof(Segment)));
   }

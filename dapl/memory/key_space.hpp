@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <memory_resource>
+#include <mutex>
 #include <span>
 
 #include "dapl/ia/object.hpp"
@@ -67,7 +68,8 @@ inline constexpr std::uint8_t short_path_flag = 0x80;
   work.only_segment.key = segment.key;
 }
 
-/// The keys of one IA, and the storage of segment lists that are too long for their Work.
+/// The keys of one IA, and the storage of segment lists that are too long for their Work. The
+/// keys change only while the locks of all workers are held.
 class KeySpace {
  public:
   KeySpace();
@@ -116,14 +118,18 @@ class KeySpace {
   void store(const Resolved& resolved, Work& work);
   void release(const Work& work) noexcept {
     if (work.segment_count > 1) [[unlikely]] {
-      lists_.deallocate(work.many_segments, work.segment_count * sizeof(Segment), alignof(Segment));
+      release_list(work);
     }
   }
 
  private:
+  void release_list(const Work& work) noexcept;
+
   KeyTable<Extent> extents_;
   KeyTable<Extent> remote_sinks_;
   KeyTable<Binding> bindings_;
+  /// The workers share the pool, since posted work can move from one to another.
+  std::mutex lists_mutex_;
   std::pmr::unsynchronized_pool_resource lists_;
 };
 

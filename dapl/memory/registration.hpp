@@ -56,7 +56,7 @@ class Binding final : public Unsettled {
   void resume() noexcept;
   void revoke() noexcept;
   /// For use inside a provider's report, which must not call back into the provider.
-  void revoke_soon() noexcept { adapter_.settle_later(*this); }
+  void revoke_soon() noexcept { adapter_.worker().settle_later(*this); }
   bool live() const noexcept { return window_ != nullptr || registration_.has_value(); }
 
   const Range& range() const noexcept { return range_; }

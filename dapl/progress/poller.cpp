@@ -4,8 +4,6 @@
 #include <limits>
 #include <mutex>
 
-#include "dapl/progress/progress_thread.hpp"
-
 namespace dapl {
 namespace {
 
@@ -18,6 +16,8 @@ constexpr Clock::duration longest_refusal_of_leases = std::chrono::milliseconds(
 constexpr std::chrono::microseconds drain_time{100};
 /// The progress thread waits no longer for a lock, whose holder may be stalled in a copy.
 constexpr std::chrono::microseconds threads_patience{200};
+/// A thread that has helped this often without a poll of its own has stopped using the worker.
+constexpr std::uint32_t helps_per_poll = 1 << 14;
 
 }  // namespace
 
@@ -30,11 +30,86 @@ Poller::Poller(Lock& lock, ProgressThread& thread)
 }
 
 void Poller::start(Transport& transport, std::uint32_t polls_per_turn) {
+  thread_.add(*this);
   transport_ = &transport;
   polls_per_turn_ = std::max(polls_per_turn, 1U);
-  thread_.add(*this);
   end_lease();
   drain();
+}
+
+Poller::Absorbed::Absorbed(Reactor& outer, Poller& inner)
+    : poller(inner), watch(outer, [this](std::uint32_t) { poller.reactor_.turn(); }) {
+  watch.start(poller.reactor_.descriptor(), EPOLLIN);
+}
+
+void Poller::absorb(Poller& other) {
+  // The kernel limits the nesting of epoll sets, so each reactor goes straight into this one.
+  std::list<Absorbed> taken;
+  taken.emplace_back(reactor_, other);
+  for (const Absorbed& inner : other.absorbed_) taken.emplace_back(reactor_, inner.poller);
+
+  other.absorbed_.clear();
+  other.retired_ = true;
+  other.leased_ = false;
+  other.driver_ = 0;
+  thread_.watch(other, other.watched_by_thread_ = false);
+  if (armed_ != other.armed_) {
+    for (const Absorbed& each : taken) each.poller.transport_->set_armed(armed_);
+  }
+  absorbed_.splice(absorbed_.end(), taken);
+  request_poll();
+}
+
+void Poller::linger(Deadline deadline) noexcept {
+  if (transport_ == nullptr || retired_) return;
+  transport_->linger(deadline);
+  for (const Absorbed& other : absorbed_) other.poller.transport_->linger(deadline);
+}
+
+void Poller::note_driver() noexcept {
+  helps_left_ = helps_per_poll;
+  const pthread_t self = pthread_self();
+  if (driver_.load(std::memory_order_relaxed) != self) {
+    driver_.store(self, std::memory_order_relaxed);
+  }
+}
+
+bool Poller::try_lock_as_driver() noexcept {
+  const auto is_driver = [this] {
+    return driver_.load(std::memory_order_relaxed) == pthread_self();
+  };
+  if (!is_driver() || !lock_.try_lock()) return false;
+  if (is_driver()) return true;
+  lock_.give_back();
+  return false;
+}
+
+bool Poller::help_a_sibling(Traffic traffic) noexcept {
+  note_driver();
+  const std::span<Poller* const> pollers = thread_.pollers();
+  for (std::size_t tried = 0; tried < pollers.size(); ++tried) {
+    if (++last_helped_ >= pollers.size()) last_helped_ = 0;
+    Poller& sibling = *pollers[last_helped_];
+    if (&sibling == this || !sibling.try_lock_as_driver()) continue;
+    const std::lock_guard held(sibling.lock_, std::adopt_lock);
+    if (--sibling.helps_left_ == 0) sibling.driver_.store(0, std::memory_order_relaxed);
+    sibling.note_call();
+    count_down(sibling.polls_);
+    const bool handled = sibling.turn_is_due(traffic) && sibling.turn();
+    if (!sibling.poll_transports() && !handled) return false;
+    if (sibling.armed_) sibling.drain();
+    return true;
+  }
+  return false;
+}
+
+void Poller::leave_siblings() noexcept {
+  for (Poller* sibling : thread_.pollers()) {
+    if (sibling == this || !sibling->leased() || !sibling->try_lock_as_driver()) continue;
+    const std::lock_guard held(sibling->lock_, std::adopt_lock);
+    sibling->end_lease();
+    sibling->drain();
+  }
 }
 
 bool Poller::turn() noexcept {
@@ -44,12 +119,8 @@ bool Poller::turn() noexcept {
 }
 
 bool Poller::drain() noexcept {
-  const auto poll_once = [this] {
-    const bool busy = transport_->poll();
-    return lock_.settle_now() || busy;
-  };
-  if (!poll_once()) return false;
-  for (const Deadline end = Clock::now() + drain_time; poll_once();) {
+  if (!poll_transports()) return false;
+  for (const Deadline end = Clock::now() + drain_time; poll_transports();) {
     if (!lock_.contended() && Clock::now() < end) continue;
     request_poll();
     break;
@@ -58,6 +129,7 @@ bool Poller::drain() noexcept {
 }
 
 bool Poller::serve() noexcept {
+  if (retired_) return false;
   const bool handled = turn();
   restart_call_count();
   return drain() || handled;
@@ -72,10 +144,13 @@ bool Poller::idle_for_long() noexcept {
 }
 
 void Poller::update_arming() noexcept {
+  if (retired_) return;
   const bool unattended = !leased() && !has_sleeper_;
   if (unattended != watched_by_thread_) thread_.watch(*this, watched_by_thread_ = unattended);
   const bool armed = !leased() || has_sleeper_;
-  if (armed != armed_) transport_->set_armed(armed_ = armed);
+  if (std::exchange(armed_, armed) == armed) return;
+  transport_->set_armed(armed);
+  for (const Absorbed& other : absorbed_) other.poller.transport_->set_armed(armed);
 }
 
 void Poller::restart_call_count() noexcept {
@@ -105,6 +180,7 @@ void Poller::begin_sleep(Bell* bell) noexcept {
   has_sleeper_ = true;
   sleepers_bell_ = bell;
   end_lease();
+  leave_siblings();
 }
 
 void Poller::end_sleep() noexcept {
@@ -122,7 +198,7 @@ void Poller::serve_unattended() noexcept {
 bool Poller::review_lease() noexcept {
   if (!leased_) return false;
   // However slowly callers count down to a turn, connection events wait one review at most.
-  turn_due_.store(true, std::memory_order_relaxed);
+  hurry();
   const std::uint64_t calls = calls_until_lease_.load(std::memory_order_relaxed);
   const std::uint64_t polls = polls_.load(std::memory_order_relaxed);
   const bool calling = reviewed_calls_.exchange(calls) - calls >= busy_calls;

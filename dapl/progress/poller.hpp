@@ -6,16 +6,18 @@
 // sleeps on the reactor: a waiter if there is one, or else the progress thread.
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <cstdint>
+#include <list>
 
 #include "dapl/os/bell.hpp"
 #include "dapl/progress/lock.hpp"
+#include "dapl/progress/progress_thread.hpp"
 #include "dapl/provider/transport.hpp"
 
 namespace dapl {
-
-class ProgressThread;
 
 /// Which of the two a caller is after: only connection events need the reactor at every poll.
 enum class Traffic : std::uint8_t { data, control };
@@ -28,6 +30,14 @@ class Poller {
 
   /// Arms the transport, and has the progress thread watch it. Throws Error.
   void start(Transport& transport, std::uint32_t polls_per_turn);
+
+  /// From now on drives the transports of `other` too, which retires. Needs both locks. Throws
+  /// Error, with nothing changed.
+  void absorb(Poller& other);
+  /// Must precede the destruction of any poller that has been absorbed.
+  void release_absorbed() noexcept { absorbed_.clear(); }
+  /// See Transport::linger.
+  void linger(Deadline deadline) noexcept;
 
   Lock& lock() const noexcept { return lock_; }
   Reactor& reactor() noexcept { return reactor_; }
@@ -54,13 +64,12 @@ class Poller {
     note_call();
     count_down(polls_);
     bool busy = false;
-    if (--polls_until_turn_ == 0 || traffic == Traffic::control ||
-        turn_due_.load(std::memory_order_relaxed)) {
+    if (turn_is_due(traffic)) {
+      note_driver();
       busy = turn();
     }
-    busy |= transport_->poll();
-    busy |= lock_.settle_now();
-    if (!busy) return false;
+    busy |= poll_transports();
+    if (!busy) return thread_.pollers().size() > 1 && help_a_sibling(traffic);
     idle_polls_ = 0;
     // This caller may have used up the very notification that a sleeper was waiting for.
     if (armed_) [[unlikely]] {
@@ -74,6 +83,9 @@ class Poller {
     return lock_.contended() || lock_.crowded() ||
            (++idle_polls_ % polls_per_look_at_clock == 0 && idle_for_long());
   }
+
+  /// Has the next poll turn the reactor. Needs no lock.
+  void hurry() noexcept { turn_due_.store(true, std::memory_order_release); }
 
   // For transports; see TransportHost.
 
@@ -115,6 +127,34 @@ class Poller {
     return value;
   }
 
+  /// The transport of a poller that has been absorbed, whose reactor is nested in this one's.
+  struct Absorbed {
+    Absorbed(Reactor& outer, Poller& inner);
+
+    Poller& poller;
+    Watch watch;
+  };
+
+  bool turn_is_due(Traffic traffic) noexcept {
+    return --polls_until_turn_ == 0 || traffic == Traffic::control ||
+           turn_due_.load(std::memory_order_relaxed);
+  }
+  bool poll_transports() noexcept {
+    bool busy = transport_->poll();
+    if (!absorbed_.empty()) [[unlikely]] {
+      for (const Absorbed& other : absorbed_) busy |= other.poller.transport_->poll();
+    }
+    return lock_.settle_now() || busy;
+  }
+
+  // One thread often uses the EVDs of several workers, and what it waits for at one may depend on
+  // another. So a thread that finds nothing to do polls the others that it has lately polled
+  // itself.
+  void note_driver() noexcept;
+  bool try_lock_as_driver() noexcept;
+  bool help_a_sibling(Traffic traffic) noexcept;
+  void leave_siblings() noexcept;
+
   bool turn() noexcept;
   bool idle_for_long() noexcept;
   void take_lease() noexcept;
@@ -124,6 +164,7 @@ class Poller {
 
   Lock& lock_;
   Transport* transport_ = nullptr;
+  std::list<Absorbed> absorbed_;
   std::atomic<std::uint64_t> calls_until_lease_ = 0;
   std::atomic<std::uint64_t> polls_ = 0;
   std::uint32_t polls_per_turn_ = 1;
@@ -135,6 +176,9 @@ class Poller {
   bool watched_by_thread_ = false;
   bool has_sleeper_ = false;
   bool poll_requested_ = false;
+  bool retired_ = false;
+  std::uint32_t helps_left_ = 0;
+  std::size_t last_helped_ = 0;
   Bell* sleepers_bell_ = nullptr;
   Deadline idle_since_;
 
@@ -146,6 +190,8 @@ class Poller {
   Deadline no_lease_until_;
   Clock::duration no_lease_for_{};
 
+  /// Other threads read this at each idle poll, so it keeps clear of what the driver writes.
+  alignas(64) std::atomic<pthread_t> driver_ = 0;
   ProgressThread& thread_;
   Reactor reactor_;
   Bell poll_bell_;

@@ -24,7 +24,13 @@ ProgressThread::ProgressThread()
 
 void ProgressThread::add(Poller& poller) {
   add_to_epoll_set(reactors_, poller.reactor().descriptor(), {.data = {.ptr = &poller}});
-  poller_ = &poller;
+  pollers_[poller_count_] = &poller;
+  ++poller_count_;
+}
+
+void ProgressThread::attend(int descriptor, std::function<void()> handler) {
+  handler_ = std::move(handler);
+  add_to_epoll_set(reactors_, descriptor, {.events = EPOLLIN, .data = {.ptr = &handler_}});
 }
 
 void ProgressThread::watch(Poller& poller, bool watched) noexcept {
@@ -46,13 +52,21 @@ void ProgressThread::run() noexcept {
     const int count = epoll_wait(reactors_.get(), events.data(), events.size(),
                                  next_review == never ? -1 : review_milliseconds);
     for (int index = 0; index < count; ++index) {
-      auto* const poller = static_cast<Poller*>(events[index].data.ptr);
-      poller != nullptr ? poller->serve_unattended() : bell_.clear();
+      void* const source = events[index].data.ptr;
+      if (source == nullptr) {
+        bell_.clear();
+      } else if (source == &handler_) {
+        handler_();
+      } else {
+        static_cast<Poller*>(source)->serve_unattended();
+      }
     }
     if (next_review != never && Clock::now() >= next_review) {
       // Cleared first, so that a lease which is taken meanwhile is either seen or sets it again.
       reviewing_ = false;
-      if (poller_.load()->review_lease()) reviewing_ = true;
+      for (Poller* poller : pollers()) {
+        if (poller->review_lease()) reviewing_ = true;
+      }
       next_review = never;
     }
     if (next_review == never && reviewing_) next_review = Clock::now() + review_interval;

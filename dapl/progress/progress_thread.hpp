@@ -2,7 +2,10 @@
 // does.
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <functional>
+#include <span>
 
 #include "dapl/os/bell.hpp"
 #include "dapl/os/thread.hpp"
@@ -12,7 +15,9 @@ namespace dapl {
 
 class Poller;
 
-/// Any thread may call these. The constructor and add() throw Error.
+inline constexpr std::size_t max_workers = 64;
+
+/// Any thread may call these. The constructor, add() and attend() throw Error.
 class ProgressThread {
  public:
   static constexpr Clock::duration review_interval = std::chrono::milliseconds(1);
@@ -22,6 +27,12 @@ class ProgressThread {
 
   /// The poller must live until stop().
   void add(Poller& poller);
+  /// Those of all the IA's workers.
+  std::span<Poller* const> pollers() const noexcept {
+    return {pollers_.data(), poller_count_.load(std::memory_order_acquire)};
+  }
+  /// Has the thread call `handler`, with no lock held, while the descriptor is readable. Once only.
+  void attend(int descriptor, std::function<void()> handler);
   /// Whether the thread is to wake when the poller's reactor is readable. This does not wake it.
   void watch(Poller& poller, bool watched) noexcept;
   /// A lease has been taken. The thread reviews all leases at intervals, until none is left.
@@ -35,7 +46,9 @@ class ProgressThread {
  private:
   void run() noexcept;
 
-  std::atomic<Poller*> poller_ = nullptr;
+  std::array<Poller*, max_workers> pollers_{};
+  std::atomic<std::size_t> poller_count_ = 0;
+  std::function<void()> handler_;
   std::atomic<bool> reviewing_ = false;
   std::atomic<bool> stopping_ = false;
   Descriptor reactors_;

@@ -12,11 +12,17 @@
 
 namespace dapl {
 
-enum class Wake : std::uint8_t { none, ready, aborted, unwaitable, timed_out, interrupted };
+enum class Wake : std::uint8_t { none, ready, aborted, unwaitable, timed_out, interrupted, moved };
 
 inline Deadline deadline_after(DAT_TIMEOUT microseconds) noexcept {
   if (microseconds == DAT_TIMEOUT_INFINITE) return never;
   return Clock::now() + std::chrono::microseconds(microseconds);
+}
+
+inline DAT_TIMEOUT timeout_until(Deadline deadline) noexcept {
+  if (deadline == never) return DAT_TIMEOUT_INFINITE;
+  const auto left = std::chrono::ceil<std::chrono::microseconds>(deadline - Clock::now());
+  return left.count() > 0 ? static_cast<DAT_TIMEOUT>(left.count()) : 0;
 }
 
 inline DAT_RETURN interrupted() noexcept {
@@ -40,6 +46,11 @@ class Waiter : public Link<Waiter> {
   void orphan() noexcept {
     orphaned_ = true;
     wake(Wake::aborted);
+  }
+  /// What it waits on has gone to another worker, where the wait must start afresh.
+  void evict() noexcept {
+    orphan();
+    wake_ = Wake::moved;
   }
   bool orphaned() const noexcept { return orphaned_; }
   const SpinHistory& history() const noexcept { return history_; }

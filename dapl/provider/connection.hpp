@@ -131,6 +131,9 @@ class SharedQueue {
   virtual void resize(std::uint32_t depth) = 0;
 };
 
+struct ConnectSpec;
+class Request;
+
 struct ConnectionSpec {
   Zone& zone;
   Service service;
@@ -144,6 +147,10 @@ struct ConnectionSpec {
   SharedQueue* shared_queue;
   /// Only a solicited message wakes the consumer.
   bool solicited_only;
+  /// What the connection will be given next, for a provider that has more than one way to a peer.
+  /// Both are null for a reserved connection.
+  const ConnectSpec* to_connect = nullptr;
+  const Request* to_accept = nullptr;
 };
 
 struct ConnectSpec {
@@ -193,6 +200,14 @@ struct Shortcuts {
   bool needs_every_receive = true;
 };
 
+/// What keeps a connection from getting on, for whoever looks at a job that seems stuck.
+enum class Obstacle : std::uint8_t {
+  none,
+  receive,    // a message has arrived, and no receive is posted
+  credit,     // the peer has to take what it has been sent before more can go
+  peer_host,  // the peer's host has yet to acknowledge what has been sent
+};
+
 /// Lives from a connect or accept to the end of that connection. It starts with whatever receives
 /// the host already holds.
 class Connection {
@@ -239,6 +254,10 @@ class Connection {
   /// for good, and is false while a copy is still running. Before it destroys the connection or
   /// flushes any work, the core asks again and again, with the lock released in between.
   virtual bool quiesce() noexcept { return true; }
+
+  /// A string that lives for good, such as "tcp"; null stands for the provider's name.
+  virtual const char* transport_name() const noexcept { return nullptr; }
+  virtual Obstacle obstacle() const noexcept { return Obstacle::none; }
 
   /// False if `route` is not one that this connection reported.
   virtual bool forget_peer(void* /*route*/) noexcept { return false; }

@@ -1,4 +1,4 @@
-// Descriptors and timers of one IA. Everything here, handlers included, runs under the IA's lock,
+// Descriptors and timers of one worker. Everything here, handlers included, runs under its lock,
 // on whichever thread is driving it. A handler may destroy any Watch or Timer, its own too.
 #pragma once
 

@@ -1,8 +1,8 @@
 // The interface that a provider implements. doc/porting.md is its guide.
 //
-// Every call in either direction is made under the IA's one lock, so a provider needs no lock and
-// no thread, and must not block. Calls that are not noexcept may throw Error or std::bad_alloc,
-// and must then have changed nothing.
+// Every call in either direction is made under the lock of the transport's worker, so a provider
+// needs no lock and no thread, and must not block. Calls that are not noexcept may throw Error or
+// std::bad_alloc, and must then have changed nothing.
 #pragma once
 
 #include <cstdint>
@@ -79,7 +79,7 @@ struct DeviceUsage {
   std::optional<std::uint64_t> locked_bytes, locked_bytes_limit;
 };
 
-/// The IA, as its transport sees it.
+/// The IA, or one worker of it, as its transport sees it.
 class TransportHost {
  public:
   virtual const std::string& name() const noexcept = 0;
@@ -138,6 +138,12 @@ class Transport {
                                                          const ConnectionSpec& /*spec*/) {
     return nullptr;
   }
+
+  /// Another transport for the same IA, with a lock and a reactor of its own, so that threads can
+  /// work side by side; null if the provider has none to offer. It shares this one's zones and
+  /// keys, accepts this one's requests, and is asked only for connections and for the calls below.
+  /// Zones and regions are made and destroyed while the locks of all workers are held.
+  virtual std::unique_ptr<Transport> create_worker(TransportHost& /*host*/) { return nullptr; }
 
   /// Does a bounded amount of whatever the reactor's handlers do not, deferred output included.
   /// True if it got anywhere; false promises that nothing is left to do. Callers spin on this, so

@@ -7,11 +7,15 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <chrono>
+#include <climits>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <optional>
+#include <utility>
 
 #include "dat/base/cancel_state.hpp"
 #include "dat/base/log_sink.hpp"
@@ -27,11 +31,37 @@ using Sentence = std::array<char, 1024>;
 
 constinit thread_local Sentence last_sentence{};
 
+/// When a host dies, each process loses many connections at once, and a few lines tell the story.
+class RateLimit {
+ public:
+  /// Empty if this line is one too many. Otherwise, how many were since the last that was not.
+  std::optional<unsigned> admit() noexcept {
+    const auto now = std::chrono::steady_clock::now();
+    if (now >= period_end_) {
+      period_end_ = now + period;
+      lines_ = 0;
+    }
+    if (lines_++ < lines_per_period) return std::exchange(left_out_, 0);
+    ++left_out_;
+    return std::nullopt;
+  }
+
+ private:
+  static constexpr unsigned lines_per_period = 5;
+  static constexpr std::chrono::seconds period{10};
+
+  std::chrono::steady_clock::time_point period_end_;
+  unsigned lines_ = 0, left_out_ = 0;
+};
+
 /// The lock is held while a line is written, so a callback that has been replaced is not running.
 struct Sink {
   std::mutex mutex;
   DAPPLE_LOG_FUNC callback = nullptr;
   void* context = nullptr;
+  /// A variable is set to 0.
+  bool silenced = false;
+  RateLimit failures;
 };
 constinit Sink sink;
 
@@ -54,6 +84,14 @@ class KeptErrno {
   } else if (static_cast<std::size_t>(length) >= sentence.size()) {
     std::fill_n(sentence.end() - 4, 3, '.');
   }
+  return sentence;
+}
+
+[[gnu::format(printf, 1, 2)]] Sentence sentence_of(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const Sentence sentence = format_sentence(format, arguments);
+  va_end(arguments);
   return sentence;
 }
 
@@ -82,6 +120,7 @@ void emit(Topic topic, std::string_view sentence) {
     if (setting == nullptr) continue;
     if (const auto parsed = parse_topics(setting)) {
       topics |= *parsed;
+      sink.silenced |= *parsed == 0 && *setting != '\0';
     } else {
       // Whoever set the variable asked for output, so this is not gated on a topic.
       Sentence sentence;
@@ -150,6 +189,27 @@ void log(Topic topic, const char* format, ...) noexcept {
   const Sentence sentence = format_sentence(format, arguments);
   va_end(arguments);
   emit(topic, sentence.data());
+}
+
+void announce_failure(const char* format, ...) noexcept {
+  const KeptErrno kept;
+  std::optional<unsigned> left_out = 0;
+  if (!logging(Topic::error)) {
+    const std::lock_guard lock(sink.mutex);
+    left_out = sink.silenced || sink.callback != nullptr ? std::nullopt : sink.failures.admit();
+  }
+  if (!left_out) return;
+  va_list arguments;
+  va_start(arguments, format);
+  const Sentence cause = format_sentence(format, arguments);
+  va_end(arguments);
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), host.size() - 1);
+  const Sentence line = *left_out == 0
+                            ? sentence_of("%s[%d]: %s", host.data(), getpid(), cause.data())
+                            : sentence_of("%s[%d]: %s; %u earlier failures were not shown",
+                                          host.data(), getpid(), cause.data(), *left_out);
+  emit(Topic::error, line.data());
 }
 
 DAT_RETURN fail(DAT_RETURN code, const char* format, ...) noexcept {

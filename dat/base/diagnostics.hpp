@@ -44,11 +44,17 @@ inline bool logging(Topic topic) noexcept {
   return (logged_topics.load(std::memory_order_relaxed) & static_cast<std::uint32_t>(topic)) != 0;
 }
 
-// None of these three allocates or changes errno, so each can report a lack of memory.
+// None of these allocates or changes errno, so each can report a lack of memory.
 
 /// Writes "dapl: " and one line to the consumer's callback or stderr, if the topic is on.
 [[gnu::cold, gnu::format(printf, 2, 3)]] DAPPLE_EXPORT void log(Topic topic, const char* format,
                                                                 ...) noexcept;
+
+/// For a connection that has failed. Consumers rely on the library to say why, so this goes to
+/// stderr even when errors are not logged, a few lines at a time, unless the user has asked for
+/// quiet.
+[[gnu::cold, gnu::format(printf, 1, 2)]] DAPPLE_EXPORT void announce_failure(const char* format,
+                                                                             ...) noexcept;
 
 /// Makes the sentence this thread's last failure, logs it as an error and returns `code`.
 /// Call it once for a failure, where the cause is known.

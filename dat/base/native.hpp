@@ -53,6 +53,7 @@ struct NativeCalls {
   auto(*ia_usage)(DAT_IA_HANDLE, DAPPLE_USAGE*) -> DAT_RETURN;
   /// The LMR of the RMR's IA that has this key. The bind of DAT 1.2 names it by nothing else.
   auto(*lmr_of_context)(DAT_RMR_HANDLE, DAT_LMR_CONTEXT, DAT_LMR_HANDLE*) -> DAT_RETURN;
+  auto(*ep_transport)(DAT_EP_HANDLE, const char** name) -> DAT_RETURN;
 };
 
 /// Called from a plug-in's dat_provider_init and dat_provider_fini: adds the table to, or removes

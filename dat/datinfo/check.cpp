@@ -74,8 +74,8 @@ std::string fix_for(const Adapter& adapter) {
   if (adapter.state == State::unused) {
     return adapter.entry.line == 0 ? "" : "correct or remove " + adapter.source;
   }
-  if (adapter.entry.line != 0 && adapter.entry.target().empty() && adapter.provider != "shm" &&
-      adapter.provider != "tcp" && DAT_GET_SUBTYPE(adapter.code) != DAT_NAME_NOT_REGISTERED) {
+  if (adapter.entry.line != 0 && adapter.entry.target().empty() && !adapter.is_software() &&
+      DAT_GET_SUBTYPE(adapter.code) != DAT_NAME_NOT_REGISTERED) {
     return "give " + adapter.source + R"( instance data such as "mlx5_0 1" or "ib0 0")";
   }
   if (adapter.state == State::down) {
@@ -167,7 +167,7 @@ std::vector<Finding> check(const dat::ConfigFile& config, const Offer& offer,
   }
 
   const bool uses_device = std::ranges::any_of(adapters, [](const Adapter& adapter) {
-    return adapter.state == State::ready && adapter.provider != "tcp" && adapter.provider != "shm";
+    return adapter.state == State::ready && !adapter.is_software();
   });
   findings.push_back(check_locked_memory(uses_device || (!named && !dat::rdma_devices().empty())));
 

@@ -2,6 +2,7 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include "dat/datinfo/jobs.hpp"
 #include "dat/datinfo/report.hpp"
 #include "dat/datinfo/session.hpp"
 
@@ -52,7 +53,53 @@ Json json_of(const Adapter& adapter, const dat::ConfigFile& config) {
   };
 }
 
+Json json_of(const JobEndpoint::Traffic& traffic, const JobEndpoint::Queue& queue) {
+  return {
+      {"posted", queue.posted},
+      {"depth", queue.depth},
+      {"completed", traffic.operations},
+      {"bytes", traffic.bytes},
+      {"bytes_per_second", traffic.bytes_per_second ? Json(*traffic.bytes_per_second) : Json()}};
+}
+
+Json json_of(const JobAdapter& adapter) {
+  Json objects = Json::object();
+  for (const auto& [type, count] : adapter.objects) objects[type] = count;
+  Json endpoints = Json::array();
+  for (const JobEndpoint& endpoint : adapter.endpoints) {
+    endpoints.push_back({{"handle", endpoint.handle},
+                         {"state", endpoint.state},
+                         {"transport", or_null(endpoint.transport)},
+                         {"peer", or_null(endpoint.peer)},
+                         {"qualifier", endpoint.qualifier},
+                         {"waits_for", endpoint.waits_for},
+                         {"requests", json_of(endpoint.requested, endpoint.requests)},
+                         {"receives", json_of(endpoint.received, endpoint.receives)}});
+  }
+  return {{"name", adapter.name},
+          {"provider", adapter.provider},
+          {"address", adapter.address},
+          {"workers", adapter.workers},
+          {"registered_bytes", adapter.registered_bytes},
+          {"objects", objects},
+          {"listeners", adapter.listeners},
+          {"endpoints", endpoints}};
+}
+
 }  // namespace
+
+void print_json(const std::vector<Job>& jobs) {
+  Json processes = Json::array();
+  for (const Job& job : jobs) {
+    Json adapters = Json::array();
+    for (const JobAdapter& adapter : job.adapters) adapters.push_back(json_of(adapter));
+    processes.push_back({{"pid", job.pid},
+                         {"command", job.command},
+                         {"state", name_of(job.state)},
+                         {"adapters", adapters}});
+  }
+  print({{"processes", processes}});
+}
 
 void print_json(const dat::ConfigFile& config, const Offer& offer,
                 const std::vector<Adapter>& adapters) {

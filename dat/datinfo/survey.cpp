@@ -215,8 +215,13 @@ std::string why_unused(const dat::Entry& entry, const dat::ConfigFile& config,
 
 bool may_use(const Adapter& adapter, const std::string& variable) {
   if (adapter.state == State::absent || adapter.state == State::unused) return false;
-  if (adapter.provider == "tcp") return variable.starts_with("DAPL_TCP_");
-  if (adapter.provider == "shm") return variable.starts_with("DAPL_SHM_");
+  if (variable == "DAPL_PORT_RANGE") return true;
+  if (variable == "DAPL_AUTO_INTERFACE")
+    return adapter.name == "auto" || adapter.provider == "auto";
+  if (adapter.is_software()) {
+    return (adapter.provider != "shm" && variable.starts_with("DAPL_TCP_")) ||
+           (adapter.provider != "tcp" && variable.starts_with("DAPL_SHM_"));
+  }
   // The verbs provider lists the variables in force as attributes, and names a bad one when it
   // fails to open. What any other provider reads is not known.
   if (adapter.cause.find(variable) != std::string::npos) return true;

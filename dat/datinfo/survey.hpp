@@ -34,6 +34,9 @@ struct Usage {
 struct Adapter {
   /// False for a name that the user gave, and that has no entry.
   [[nodiscard]] bool exists() const { return !entry.library.empty(); }
+  [[nodiscard]] bool is_software() const {
+    return provider == "tcp" || provider == "shm" || provider == "auto";
+  }
 
   dat::Entry entry;
   std::string name;

@@ -1,10 +1,12 @@
 #include "dat/registry/built_in.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "dat/registry/host.hpp"
 #include "dat/registry/interfaces.hpp"
 #include "dat/registry/library.hpp"
+#include "dat/registry/probe.hpp"
 
 namespace dat {
 
@@ -34,9 +36,23 @@ std::string lettered_name(const RdmaDevice& device, const RdmaPort& port) {
 
 bool has_letter(const RdmaPort& port) { return port.number >= 1 && port.number <= 26; }
 
+/// The RDMA device that "auto" stands for: that of the chosen interface, or else the first.
+std::optional<Entry> automatic_device() {
+  const char* const interface = secure_getenv("DAPL_AUTO_INTERFACE");
+  if (interface == nullptr || *interface == '\0') return first_usable_rdma_device();
+  Entry entry = built_in("auto", verbs_library, std::string(interface) + " 0");
+  if (device_entries(Ports::active).empty() || !can_open(entry, nullptr)) return std::nullopt;
+  return entry;
+}
+
 }  // namespace
 
 std::optional<Entry> find_built_in(std::string_view name) {
+  if (name == "auto") {
+    Entry entry = automatic_device().value_or(software_entry());
+    entry.name = name;
+    return entry;
+  }
   if (name == "shm") return built_in(name, shm_library, "");
   if (name == "tcp") return built_in(name, tcp_library, "lo 0");
   if (name.starts_with(tcp_prefix)) {
@@ -72,13 +88,11 @@ std::vector<Entry> device_entries(Ports which) {
   return entries;
 }
 
-Entry software_entry() {
-  const std::optional<Interface> interface = external_interface();
-  return interface ? tcp_entry(*interface) : find_built_in("tcp").value();
-}
+Entry software_entry() { return built_in("auto", auto_library, ""); }
 
 std::vector<Entry> built_in_entries() {
   std::vector<Entry> entries = device_entries(Ports::all);
+  entries.push_back(find_built_in("auto").value());
   for (const Interface& interface : ranked_interfaces()) {
     if (!interface.loopback && interface.is_usable()) entries.push_back(tcp_entry(interface));
   }

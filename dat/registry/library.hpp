@@ -14,6 +14,7 @@ namespace dat {
 inline constexpr const char* verbs_library = "libdapl-verbs.so.2";
 inline constexpr const char* tcp_library = "libdapl-tcp.so.2";
 inline constexpr const char* shm_library = "libdapl-shm.so.2";
+inline constexpr const char* auto_library = "libdapl-auto.so.2";
 
 /// Whose a provider library is, judged by its file name.
 enum class Maker {

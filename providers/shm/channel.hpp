@@ -49,6 +49,10 @@ class Channel : public Scheduled {
   void unpark() noexcept { context_.peer.stop_listening(); }
 
   bool lacks_receive() const noexcept { return responder_.waits_for() == Responder::Wait::receive; }
+  Obstacle obstacle() const noexcept {
+    if (lacks_receive()) return Obstacle::receive;
+    return requester_.has_unsent() ? Obstacle::credit : Obstacle::none;
+  }
   void receive_available() noexcept { responder_.receive_available(); }
 
   // Ending. See the calls of the same names in dapl::Connection.

@@ -36,15 +36,22 @@ Connection::~Connection() {
   if (channel_) scheduler_.remove(*channel_);
 }
 
+bool Connection::reach(const Address& own, const ConnectSpec& spec) {
+  own_address_ = own;
+  socket_ = Socket::open(DAT_RESOURCE_TEP);
+  return socket_.connect(listener_name(spec.address, spec.qualifier)) == 0 &&
+         socket_.peer_of_same_user();
+}
+
 void Connection::connect(const ConnectSpec& spec) {
-  if (!spec.address.is_wildcard() && !spec.address.is_local()) {
-    throw Error(dat::error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE),
-                "%s is not an address of this host, and shm reaches no other; use a tcp or an RDMA "
-                "adapter",
-                spec.address.text().c_str());
-  }
   qualifier_ = spec.qualifier;
   private_data_.assign(spec.private_data.begin(), spec.private_data.end());
+  if (socket_) return send_request();
+  if (!spec.address.is_wildcard() && !spec.address.is_local()) {
+    throw Error(dat::error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE),
+                "%s is not an address of this host, and shm reaches no other; use auto",
+                spec.address.text().c_str());
+  }
   socket_ = Socket::open(DAT_RESOURCE_TEP);
   dial();
 }
@@ -56,22 +63,27 @@ void Connection::dial() {
   if (failure == ECONNREFUSED) {
     return abandon(Outcome::refused, "no shm adapter of this host listens on that qualifier");
   }
-  if (failure == 0) {
-    const std::optional<pid_t> peer = socket_.peer_of_same_user();
-    if (!peer) {
-      return abandon(Outcome::refused,
-                     "the listener is another user's process, and shm connects only those of one");
-    }
-    peer_ = *peer;
-    watch_.start(socket_.get(), EPOLLIN);
-    failure = socket_.send({Step::request, reads_in_, reads_out_, private_data_});
-    private_data_ = std::vector<std::byte>();
+  failure == 0 ? send_request() : fail_connect(failure);
+}
+
+void Connection::send_request() {
+  const std::optional<pid_t> peer = socket_.peer_of_same_user();
+  if (!peer) {
+    return abandon(Outcome::refused,
+                   "the listener is another user's process, and shm connects only those of one");
   }
+  peer_ = *peer;
+  watch_.start(socket_.get(), EPOLLIN);
+  const int failure =
+      socket_.send({Step::request, reads_in_, reads_out_, private_data_, own_address_});
+  private_data_ = std::vector<std::byte>();
+  if (failure != 0) fail_connect(failure);
+}
+
+void Connection::fail_connect(int failure) {
   if (peer_is_gone(failure)) return abandon(Outcome::refused, request_dropped);
-  if (failure != 0) {
-    throw Error::from_errno(failure, DAT_RESOURCE_TEP, "cannot connect to qualifier %" PRIu64,
-                            qualifier_);
-  }
+  throw Error::from_errno(failure, DAT_RESOURCE_TEP, "cannot connect to qualifier %" PRIu64,
+                          qualifier_);
 }
 
 void Connection::accept(dapl::Request& request, Bytes private_data) {

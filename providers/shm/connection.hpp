@@ -14,6 +14,10 @@ class Connection final : public soft::Connection {
   Connection(Transport& transport, ConnectionHost& host, const ConnectionSpec& spec) noexcept;
   ~Connection() override;
 
+  /// For an IA with the address `own`, before connect(): looks for the listener that TCP would
+  /// find. False, at once, unless that is this user's and on this host. Throws Error.
+  bool reach(const Address& own, const ConnectSpec& spec);
+
   void connect(const ConnectSpec& spec) override;
   void accept(dapl::Request& request, Bytes private_data) override;
 
@@ -34,8 +38,15 @@ class Connection final : public soft::Connection {
   void deliver_arrived() noexcept override { channel_->deliver_arrived(); }
   bool quiesce() noexcept override { return !channel_ || channel_->quiesce(); }
 
+  const char* transport_name() const noexcept override { return "shm"; }
+  Obstacle obstacle() const noexcept override {
+    return channel_ ? channel_->obstacle() : Obstacle::none;
+  }
+
  private:
   void dial();
+  void send_request();
+  void fail_connect(int failure);
   void resume() noexcept;
   void on_readable() noexcept;
   void on_timer() noexcept;
@@ -53,6 +64,7 @@ class Connection final : public soft::Connection {
   // Kept until the listener has room for the request.
   Qualifier qualifier_ = 0;
   std::vector<std::byte> private_data_;
+  std::optional<Address> own_address_;
 
   // The channel goes first: the peer must find its close_reason when the socket closes.
   Socket socket_;

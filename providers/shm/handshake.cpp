@@ -8,7 +8,8 @@ namespace {
 
 constexpr std::array<char, 4> magic{'D', 'S', 'H', 'M'};
 
-/// In host order. The first two fields stay where they are in every version.
+/// In host order, and followed by the private data and then any address. The first two fields stay
+/// where they are in every version.
 struct Header {
   std::array<char, 4> magic;
   std::uint16_t version;
@@ -41,6 +42,10 @@ Packet encode(const Handshake& handshake) noexcept {
   std::memcpy(packet.buffer.data(), &header, sizeof header);
   std::ranges::copy(handshake.private_data, packet.buffer.begin() + sizeof header);
   packet.size = sizeof header + handshake.private_data.size();
+  if (handshake.address) {
+    std::memcpy(&packet.buffer[packet.size], &*handshake.address, sizeof(Address));
+    packet.size += sizeof(Address);
+  }
   return packet;
 }
 
@@ -53,12 +58,22 @@ std::variant<Handshake, HandshakeFault> decode_handshake(Bytes packet) noexcept 
   if (packet.size() < sizeof header) return HandshakeFault::malformed;
   if (header.pointer_size != sizeof(void*)) return HandshakeFault::other_version;
 
-  const Bytes private_data = packet.subspan(sizeof header);
+  const Bytes body = packet.subspan(sizeof header);
   if (header.step < Handshake::Step::request || header.step > Handshake::Step::offer ||
-      header.private_data_size != private_data.size() || private_data.size() > max_private_data) {
+      header.private_data_size > std::min(body.size(), max_private_data)) {
     return HandshakeFault::malformed;
   }
-  return Handshake{header.step, header.reads_in, header.reads_out, private_data};
+  Handshake handshake{header.step, header.reads_in, header.reads_out,
+                      body.first(header.private_data_size)};
+  const Bytes rest = body.subspan(header.private_data_size);
+  if (rest.empty()) return handshake;
+  if (header.step == Handshake::Step::request && rest.size() == sizeof(Address)) {
+    sockaddr_storage address{};
+    std::memcpy(&address, rest.data(), rest.size());
+    handshake.address = Address::from(reinterpret_cast<const sockaddr*>(&address));
+  }
+  if (!handshake.address) return HandshakeFault::malformed;
+  return handshake;
 }
 
 }  // namespace dapl::shm

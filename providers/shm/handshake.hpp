@@ -15,6 +15,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <variant>
 
 #include "dapl/provider/connection.hpp"
@@ -34,6 +35,8 @@ struct Handshake {
   Step step;
   std::uint32_t reads_in = 0, reads_out = 0;
   Bytes private_data;
+  /// Only in a request: the address of the requester's IA, unless that is the shm provider's own.
+  std::optional<Address> address;
 };
 
 enum class HandshakeFault : std::uint8_t { malformed, other_version };
@@ -47,7 +50,7 @@ struct Packet {
   Bytes bytes() const noexcept { return {buffer.data(), size}; }
 
   /// One byte to spare, so that a packet that was cut to fit is too long to be valid.
-  std::array<std::byte, header_size + max_private_data + 1> buffer;
+  std::array<std::byte, header_size + max_private_data + sizeof(Address) + 1> buffer;
   std::size_t size = 0;
 };
 

@@ -30,7 +30,7 @@ class Listener::RequestReader final : public soft::Acceptor::Pending {
       return true;
     }
     listener_.host_.request_arrived(std::make_unique<Request>(std::move(socket_), peer_),
-                                    {.address = Address::loopback(),
+                                    {.address = handshake->address.value_or(Address::loopback()),
                                      .private_data = handshake->private_data,
                                      .reads_in = handshake->reads_in,
                                      .reads_out = handshake->reads_out});
@@ -50,14 +50,24 @@ Listener::Port::Port(Listener& listener, Socket listening)
 
 Listener::Listener(TransportHost& adapter, ListenerHost& host, std::optional<Qualifier> qualifier)
     : adapter_(adapter), host_(host), qualifier_(qualifier.value_or(0)) {
-  Socket own = qualifier ? Socket::open(DAT_RESOURCE_DEVICE) : listen_on_any();
-  if (const int failure = qualifier ? own.listen(listener_name(qualifier_)) : 0) {
+  own_.emplace(*this, qualifier ? listen_as(listener_name(qualifier_)) : listen_on_any());
+  Socket common = Socket::open(DAT_RESOURCE_DEVICE);
+  if (common.listen(common_name(qualifier_)) == 0) common_.emplace(*this, std::move(common));
+}
+
+Listener::Listener(TransportHost& adapter, ListenerHost& host, const Address& address,
+                   Qualifier qualifier)
+    : adapter_(adapter), host_(host), qualifier_(qualifier) {
+  own_.emplace(*this, listen_as(listener_name(address, qualifier)));
+}
+
+Socket Listener::listen_as(std::string_view name) const {
+  Socket socket = Socket::open(DAT_RESOURCE_DEVICE);
+  if (const int failure = socket.listen(name)) {
     throw Error::from_errno(failure, DAT_RESOURCE_DEVICE, "cannot listen on qualifier %" PRIu64,
                             qualifier_);
   }
-  own_.emplace(*this, std::move(own));
-  Socket common = Socket::open(DAT_RESOURCE_DEVICE);
-  if (common.listen(common_name(qualifier_)) == 0) common_.emplace(*this, std::move(common));
+  return socket;
 }
 
 // Consumers keep such a qualifier in a 16-bit port. The search starts somewhere new each time, so

@@ -23,6 +23,8 @@ class Listener final : public dapl::Listener {
  public:
   /// Throws Error.
   Listener(TransportHost& adapter, ListenerHost& host, std::optional<Qualifier> qualifier);
+  /// Beside the TCP listener of an IA with this address.
+  Listener(TransportHost& adapter, ListenerHost& host, const Address& address, Qualifier qualifier);
 
   Qualifier qualifier() const noexcept override { return qualifier_; }
 
@@ -35,6 +37,7 @@ class Listener final : public dapl::Listener {
     soft::Acceptor acceptor;
   };
 
+  Socket listen_as(std::string_view name) const;
   Socket listen_on_any();
   std::unique_ptr<soft::Acceptor::Pending> accept(const Socket& listening);
   void log_drop(const char* cause) const noexcept;

@@ -10,8 +10,9 @@ shm_wire_lib = static_library(
 )
 shm_wire_dep = declare_dependency(link_with: shm_wire_lib, dependencies: dapl_provider_dep)
 
-shm_plugin = shared_library(
-  'dapl-shm',
+# The auto provider has the transport too.
+shm_lib = static_library(
+  'dapl-shm-transport',
   'channel.cpp',
   'connection.cpp',
   'direct_access.cpp',
@@ -27,6 +28,9 @@ shm_plugin = shared_library(
   dependencies: [soft_dep, shm_wire_dep],
   override_options: unity_build,
   cpp_args: short_path_args,
-  kwargs: plugin_options,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
 )
-plugins += shm_plugin
+shm_dep = declare_dependency(link_with: shm_lib, dependencies: [soft_dep, shm_wire_dep])
+
+plugins += shared_library('dapl-shm', 'plugin.cpp', dependencies: shm_dep, kwargs: plugin_options)

@@ -30,6 +30,7 @@ class Requester {
   void end_stream() noexcept { requests_.end_stream(); }
 
   bool idle() const noexcept { return queue_.empty(); }
+  bool has_unsent() const noexcept { return next_ != queue_.tail(); }
   /// Whether the peer has finished every request that is in the FIFO, completed sends included.
   bool all_taken() noexcept {
     requests_.read_acks();

@@ -64,6 +64,11 @@ std::string listener_name(Qualifier qualifier) {
   return common_name(qualifier) + "/" + std::to_string(outer_user());
 }
 
+std::string listener_name(const Address& address, Qualifier qualifier) {
+  return "dapl-auto/" + std::to_string(protocol_version) + "/" + address.text() + "/" +
+         std::to_string(port_for(qualifier)) + "/" + std::to_string(outer_user());
+}
+
 Socket Socket::open(DAT_RETURN_SUBTYPE resource) {
   Descriptor descriptor = Descriptor::open(
       [] { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });

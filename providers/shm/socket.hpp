@@ -21,6 +21,9 @@ std::string listener_name(Qualifier qualifier);
 /// A name that is the same for every user and every protocol version. A listener holds it too if it
 /// is free, and a connect that finds no listener tries it, to learn why it cannot have that one.
 std::string common_name(Qualifier qualifier);
+/// For an IA with an IP address: where this user's listener is that TCP would find at that address
+/// and qualifier. Only a peer that can use it knows the name, which has the protocol's version.
+std::string listener_name(const Address& address, Qualifier qualifier);
 
 class Socket {
  public:

@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 
-#include "dapl/provider/plugin.hpp"
 #include "providers/shm/connection.hpp"
 #include "providers/shm/listener.hpp"
 #include "providers/shm/region.hpp"
@@ -22,11 +21,21 @@ bool direct_copies_wanted() {
 
 }  // namespace
 
-Transport::Transport(TransportHost& host, const Instance& /*instance*/)
-    : host_(host),
+Transport::Transport(TransportHost& host, std::shared_ptr<soft::Keys> keys)
+    : soft::Transport(std::move(keys)),
+      host_(host),
       copies_directly_(direct_copies_wanted()),
       scheduler_(host),
-      schedulers_{&scheduler_} {}
+      schedulers_(std::make_shared<std::vector<Scheduler*>>(1, &scheduler_)) {}
+
+Transport::Transport(TransportHost& host, const Transport& first)
+    : soft::Transport(first.shared_keys()),
+      host_(host),
+      copies_directly_(first.copies_directly_),
+      scheduler_(host),
+      schedulers_(first.schedulers_) {
+  schedulers_->push_back(&scheduler_);
+}
 
 Capabilities Transport::capabilities() const {
   Capabilities result = soft::capabilities("shm", "shm", Address::loopback());
@@ -37,12 +46,12 @@ Capabilities Transport::capabilities() const {
 
 std::unique_ptr<dapl::Region> Transport::create_region(const RegionSpec& spec) {
   soft::require_accessible(spec);
-  return std::make_unique<Region>(keys(), schedulers_, spec, nullptr, 0);
+  return std::make_unique<Region>(keys(), *schedulers_, spec, nullptr, 0);
 }
 
 std::unique_ptr<dapl::Region> Transport::create_window(dapl::Region& parent, const RegionSpec& spec,
                                                        dapl::Connection* only_for) {
-  return std::make_unique<Region>(keys(), schedulers_, spec, static_cast<Region*>(&parent),
+  return std::make_unique<Region>(keys(), *schedulers_, spec, static_cast<Region*>(&parent),
                                   id_of(only_for));
 }
 
@@ -57,5 +66,3 @@ std::unique_ptr<dapl::Connection> Transport::create_connection(ConnectionHost& h
 }
 
 }  // namespace dapl::shm
-
-DAPL_PROVIDER(dapl::shm::Transport)

@@ -8,7 +8,12 @@ namespace dapl::shm {
 
 class Transport final : public soft::Transport {
  public:
-  Transport(TransportHost& host, const Instance& instance);
+  Transport(TransportHost& host, const Instance& /*instance*/)
+      : Transport(host, std::make_shared<soft::Keys>()) {}
+  Transport(TransportHost& host, std::shared_ptr<soft::Keys> keys);
+  /// Another worker of the same IA.
+  Transport(TransportHost& host, const Transport& first);
+  ~Transport() override { std::erase(*schedulers_, &scheduler_); }
 
   Capabilities capabilities() const override;
 
@@ -19,6 +24,10 @@ class Transport final : public soft::Transport {
                                          std::optional<Qualifier> qualifier) override;
   std::unique_ptr<dapl::Connection> create_connection(ConnectionHost& host,
                                                       const ConnectionSpec& spec) override;
+
+  std::unique_ptr<dapl::Transport> create_worker(TransportHost& host) override {
+    return std::make_unique<Transport>(host, *this);
+  }
 
   bool poll() noexcept override { return scheduler_.poll(); }
   void set_armed(bool armed) noexcept override { scheduler_.set_armed(armed); }
@@ -33,7 +42,8 @@ class Transport final : public soft::Transport {
   TransportHost& host_;
   bool copies_directly_;
   Scheduler scheduler_;
-  std::vector<Scheduler*> schedulers_;
+  /// Those of all the IA's workers.
+  std::shared_ptr<std::vector<Scheduler*>> schedulers_;
 };
 
 }  // namespace dapl::shm

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -126,7 +127,8 @@ class Keys {
   std::array<Key, 64> random_{};
   std::size_t random_left_ = 0;
   std::uint64_t revocations_ = 0;
-  std::uint64_t connections_ = 0;
+  /// Each worker makes connections under its own lock.
+  std::atomic<std::uint64_t> connections_ = 0;
 };
 
 /// The old value of a word that Keys::check granted for Access::atomic.

@@ -39,16 +39,21 @@ class Connection : public dapl::Connection {
 /// Its connections must derive from soft::Connection.
 class Transport : public dapl::Transport {
  public:
-  Keys& keys() noexcept { return keys_; }
+  /// The transports of one IA share their keys.
+  explicit Transport(std::shared_ptr<Keys> keys = std::make_shared<Keys>()) noexcept
+      : keys_(std::move(keys)) {}
+
+  Keys& keys() noexcept { return *keys_; }
+  const std::shared_ptr<Keys>& shared_keys() const noexcept { return keys_; }
 
   std::unique_ptr<dapl::Region> create_region(const RegionSpec& spec) override {
     require_accessible(spec);
-    return std::make_unique<Region>(keys_, spec);
+    return std::make_unique<Region>(*keys_, spec);
   }
 
   std::unique_ptr<dapl::Region> create_window(dapl::Region& /*parent*/, const RegionSpec& spec,
                                               dapl::Connection* only_for) override {
-    return std::make_unique<Region>(keys_, spec, id_of(only_for));
+    return std::make_unique<Region>(*keys_, spec, id_of(only_for));
   }
 
  protected:
@@ -58,7 +63,7 @@ class Transport : public dapl::Transport {
   }
 
  private:
-  Keys keys_;
+  std::shared_ptr<Keys> keys_;
 };
 
 }  // namespace dapl::soft

@@ -249,6 +249,14 @@ void Connection::on_stall_timer() noexcept {
   check_blocked_response();
 }
 
+Obstacle Connection::obstacle() const noexcept {
+  if (phase_ != Phase::open) return Obstacle::none;
+  if (inbound_.needs_receive()) return Obstacle::receive;
+  const Delivery delivery = socket_.delivery();
+  if (delivery.retransmitting || delivery.answer_overdue) return Obstacle::peer_host;
+  return wants_to_write_ || outbound_.lacks_window() ? Obstacle::credit : Obstacle::none;
+}
+
 void Connection::set_polled(bool polled) noexcept {
   if (std::exchange(polled_, polled) != polled) update_watch();
 }

@@ -43,6 +43,8 @@ class Connection final : public soft::Connection,
   void begin_disconnect() noexcept override;
   bool finish_disconnect() noexcept override;
   void deliver_arrived() noexcept override;
+  const char* transport_name() const noexcept override { return "tcp"; }
+  Obstacle obstacle() const noexcept override;
 
   /// Reads a bounded amount of what has arrived; returns the bytes, or 1 for the stream's end.
   std::size_t receive() noexcept;

@@ -12,8 +12,9 @@ tcp_protocol_lib = static_library(
 )
 tcp_protocol_dep = declare_dependency(link_with: tcp_protocol_lib, dependencies: [soft_dep, isal])
 
-tcp_plugin = shared_library(
-  'dapl-tcp',
+# The auto provider has the transport too.
+tcp_lib = static_library(
+  'dapl-tcp-transport',
   'closer.cpp',
   'connection.cpp',
   'disconnect.cpp',
@@ -24,6 +25,9 @@ tcp_plugin = shared_library(
   'transport.cpp',
   dependencies: tcp_protocol_dep,
   override_options: unity_build,
-  kwargs: plugin_options,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
 )
-plugins += tcp_plugin
+tcp_dep = declare_dependency(link_with: tcp_lib, dependencies: tcp_protocol_dep)
+
+plugins += shared_library('dapl-tcp', 'plugin.cpp', dependencies: tcp_dep, kwargs: plugin_options)

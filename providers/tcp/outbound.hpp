@@ -74,9 +74,9 @@ class Outbound {
   /// Whether all that is unwritten is the response to one empty read.
   bool owes_only_confirmation() const noexcept;
   /// Whether requests cannot go on until a response or a larger window has been read.
-  bool awaits_peer() const noexcept {
-    return reads_in_flight(framed_) != 0 ||
-           (framed_.request_bytes >= window_ && framed_.request != host_.requests().tail());
+  bool awaits_peer() const noexcept { return reads_in_flight(framed_) != 0 || lacks_window(); }
+  bool lacks_window() const noexcept {
+    return framed_.request_bytes >= window_ && framed_.request != host_.requests().tail();
   }
   /// Whether any message that takes a receive has been written.
   bool has_sent_messages() const noexcept { return framed_.send_number != first_send_number_; }

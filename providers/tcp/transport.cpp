@@ -5,7 +5,6 @@
 #include <iterator>
 #include <utility>
 
-#include "dapl/provider/plugin.hpp"
 #include "providers/tcp/listener.hpp"
 
 namespace dapl::tcp {
@@ -24,19 +23,27 @@ constexpr std::chrono::seconds linger_extension{5};
 }  // namespace
 
 Transport::Transport(TransportHost& host, const Instance& instance)
+    : Transport(
+          host, instance.name.empty() ? "lo" : instance.name,
+          instance.name.empty() ? Address::loopback() : Address::of_this_host(instance.name)) {}
+
+Transport::Transport(TransportHost& host, std::string device, const Address& address)
     : host_(host),
       settings_(Settings::from_environment()),
-      device_(instance.name.empty() ? "lo" : instance.name),
-      address_(instance.name.empty() ? Address::loopback() : Address::of_this_host(instance.name)),
-      closer_(host.reactor()),
-      delivery_timer_(host.reactor(), [this] {
-        if (check_deliveries() != 0) delivery_timer_.start(delivery_check_interval);
-      }) {}
+      device_(std::move(device)),
+      address_(address) {}
+
+Transport::Transport(TransportHost& host, const Transport& first)
+    : soft::Transport(first.shared_keys()),
+      host_(host),
+      settings_(first.settings_),
+      device_(first.device_),
+      address_(first.address_) {}
 
 Capabilities Transport::capabilities() const {
   Capabilities result = soft::capabilities("tcp", device_, address_);
   result.max_connect_data = result.max_accept_data = result.max_reject_data = max_private_data;
-  result.polls_per_turn = 16;
+  result.polls_per_turn = polls_per_turn;
   return result;
 }
 
@@ -63,17 +70,19 @@ void Transport::flush_deferred() noexcept {
 
 bool Transport::poll_busiest() noexcept {
   if (busiest_ == nullptr || busiest_->receive() == 0) return false;
+  active_ = true;
   if (busiest_ != nullptr && !armed_ && ++busy_polls_ == busy_polls_to_unwatch)
     busiest_->set_polled(true);
   return true;
 }
 
 void Transport::note_input(Connection& connection) noexcept {
+  active_ = true;
   if (last_active_ == &connection) {
     busiest_ = last_active_;
     return;
   }
-  if (last_active_ != nullptr) stop_polling(*last_active_);
+  stop_polling();
   last_active_ = &connection;
 }
 
@@ -120,5 +129,3 @@ void Transport::linger(Deadline deadline) noexcept {
 }
 
 }  // namespace dapl::tcp
-
-DAPL_PROVIDER(dapl::tcp::Transport)

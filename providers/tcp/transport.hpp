@@ -4,6 +4,7 @@
 #include <boost/intrusive/list.hpp>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "providers/soft/transport.hpp"
 #include "providers/tcp/batch.hpp"
@@ -15,13 +16,21 @@ namespace dapl::tcp {
 
 class Transport final : public soft::Transport {
  public:
+  static constexpr std::uint32_t polls_per_turn = 16;
+
   Transport(TransportHost& host, const Instance& instance);
+  Transport(TransportHost& host, std::string device, const Address& address);
+  /// Another worker of the same IA.
+  Transport(TransportHost& host, const Transport& first);
 
   Capabilities capabilities() const override;
   std::unique_ptr<dapl::Listener> listen(ListenerHost& host,
                                          std::optional<Qualifier> qualifier) override;
   std::unique_ptr<dapl::Connection> create_connection(ConnectionHost& host,
                                                       const ConnectionSpec& spec) override;
+  std::unique_ptr<dapl::Transport> create_worker(TransportHost& host) override {
+    return std::make_unique<Transport>(host, *this);
+  }
   bool poll() noexcept override;
   void set_armed(bool armed) noexcept override;
   void linger(Deadline deadline) noexcept override;
@@ -61,6 +70,19 @@ class Transport final : public soft::Transport {
   /// Leaves the connection to the reactor again.
   void stop_polling(const Connection& connection) noexcept;
 
+  // For a caller that polls other transports too, and cannot afford a system call each time.
+
+  /// Whether poll() has anything to do.
+  bool needs_poll() const noexcept { return busiest_ != nullptr || !deferred_.empty(); }
+  /// Whether a connection has had input since the last call.
+  bool take_activity() noexcept { return active_ && std::exchange(active_, false); }
+  /// Leaves every connection to the reactor.
+  void stop_polling() noexcept {
+    if (last_active_ != nullptr) stop_polling(*last_active_);
+  }
+  /// In place of a poll() that is not needed.
+  void skip_poll() noexcept { ++round_; }
+
  private:
   static constexpr std::chrono::seconds delivery_check_interval{1};
 
@@ -79,10 +101,13 @@ class Transport final : public soft::Transport {
   std::string device_;
   Address address_;
   BufferPool buffers_;
-  Closer closer_;
+  Closer closer_{host_.reactor()};
   /// Connections that may have unacknowledged output.
   List<SendingHook> sending_;
-  Timer delivery_timer_;
+  Timer delivery_timer_{host_.reactor(), [this] {
+                          if (check_deliveries() != 0)
+                            delivery_timer_.start(delivery_check_interval);
+                        }};
   List<StreamHook> streams_;
   List<DeferredHook> deferred_;
   /// Where the reactor last found input.
@@ -92,6 +117,7 @@ class Transport final : public soft::Transport {
   /// Polls that found input on it, since it became the busiest or a thread last slept.
   std::uint32_t busy_polls_ = 0;
   bool armed_ = false;
+  bool active_ = false;
   std::uint64_t round_ = 1;
   Batch batch_;
 };

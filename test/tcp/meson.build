@@ -8,4 +8,4 @@ tcp_test = executable(
   'wireshark_test.cpp',
   dependencies: [gtest_dep, test_support_dep, tcp_protocol_dep],
 )
-test('tcp', tcp_test, suite: 'host', depends: tcp_plugin, timeout: 300)
+test('tcp', tcp_test, suite: 'host', depends: plugins, timeout: 300)

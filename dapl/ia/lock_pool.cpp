@@ -1,4 +1,4 @@
-#include "dapl/ia/open_adapters.hpp"
+#include "dapl/ia/lock_pool.hpp"
 
 #include <pthread.h>
 
@@ -6,18 +6,16 @@
 #include <mutex>
 #include <vector>
 
+#include "dapl/ia/worker.hpp"
 #include "dapl/os/immortal.hpp"
 #include "dat/base/cancel_state.hpp"
 
 namespace dapl {
 namespace {
 
-/// A lock, and the IA that it serves at present. Slots are reused and never freed.
-struct LockSlot {
-  Lock lock;
-  Adapter* adapter = nullptr;  // guarded by `lock`
-  bool taken = false;          // guarded by `lock_slots_mutex`
-  bool inherited = false;      // by a child of fork, where the lock's holder may not exist
+struct LockSlot : WorkerLock {
+  bool taken = false;      // guarded by `lock_slots_mutex`
+  bool inherited = false;  // by a child of fork, where the lock's holder may not exist
 };
 
 constinit std::mutex lock_slots_mutex;
@@ -32,14 +30,6 @@ LockSlot& take_lock_slot() {
                        : *lock_slots->emplace_back(std::make_unique<LockSlot>());
   slot.taken = true;
   return slot;
-}
-
-void release_lock_slot(const Lock& lock) noexcept {
-  const std::lock_guard guard(lock_slots_mutex);
-  LockSlot& slot =
-      **std::ranges::find(*lock_slots, &lock, [](const auto& each) { return &each->lock; });
-  slot.adapter = nullptr;
-  slot.taken = false;
 }
 
 LockSlot* lock_slot_at(std::size_t index) noexcept {
@@ -62,35 +52,24 @@ LockSlot* lock_slot_at(std::size_t index) noexcept {
   const Deadline deadline = Clock::now() + linger_time;
   for (std::size_t index = 0; LockSlot* slot = lock_slot_at(index); ++index) {
     // A signal handler may have called exit() on the very thread that holds the lock.
-    if (slot->inherited || !slot->lock.try_lock_until(Clock::now() + std::chrono::seconds(1))) {
-      continue;
-    }
-    if (slot->adapter != nullptr) slot->adapter->linger(deadline);
-    slot->lock.unlock();
+    if (slot->inherited || !slot->try_lock_until(Clock::now() + std::chrono::seconds(1))) continue;
+    if (slot->worker != nullptr) slot->worker->poller().linger(deadline);
+    slot->unlock();
   }
 }
 
 }  // namespace
 
-std::pair<DAT_IA_HANDLE, DAT_EVD_HANDLE> open_adapter(const Provider& provider,
-                                                      const Adapter::AsyncEvdChoice& async) {
-  LockSlot& slot = take_lock_slot();
-  const std::lock_guard locked(slot.lock);
-  try {
-    auto adapter = std::make_unique<Adapter>(provider, slot.lock);
-    adapter->start(async);
-    slot.adapter = adapter.release();
-  } catch (...) {
-    release_lock_slot(slot.lock);
-    throw;
-  }
-  return {slot.adapter->handle(), slot.adapter->async_evd_handle()};
+void ReturnToPool::operator()(WorkerLock* lock) const noexcept {
+  lock->worker = nullptr;
+  const std::lock_guard guard(lock_slots_mutex);
+  static_cast<LockSlot*>(lock)->taken = false;
 }
 
-void close_adapter(Adapter& adapter) noexcept {
-  const Lock& lock = adapter.lock();
-  delete &adapter;
-  release_lock_slot(lock);
+PooledLock take_pooled_lock() {
+  LockSlot& slot = take_lock_slot();
+  slot.lock();
+  return PooledLock(&slot);
 }
 
 }  // namespace dapl

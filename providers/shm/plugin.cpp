@@ -1,0 +1,5 @@
+#include "dapl/provider/plugin.hpp"
+
+#include "providers/shm/transport.hpp"
+
+DAPL_PROVIDER(dapl::shm::Transport)

@@ -1,0 +1,5 @@
+#include "dapl/provider/plugin.hpp"
+
+#include "providers/tcp/transport.hpp"
+
+DAPL_PROVIDER(dapl::tcp::Transport)
