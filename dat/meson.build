@@ -33,7 +33,7 @@ dat_base_lib = shared_library(
     '-Wl,--version-script=' + meson.current_source_dir() / 'base/base.map',
   ],
   link_depends: 'base/base.map',
-  build_rpath: '$ORIGIN/../providers/tcp:$ORIGIN/../providers/shm:$ORIGIN/../providers/verbs',
+  build_rpath: '$ORIGIN/../providers/tcp:$ORIGIN/../providers/shm:$ORIGIN/../providers/auto:$ORIGIN/../providers/verbs',
   install_rpath: '$ORIGIN',
   version: '2.0.0',
   install: true,

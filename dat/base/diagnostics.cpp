@@ -134,7 +134,10 @@ void emit(Topic topic, std::string_view sentence) {
   logged_topics.store(topics, std::memory_order_relaxed);
   // Other threads log while they hold locks that fork handlers take, so taking this one before the
   // fork could invert their order. The child starts with a fresh one instead.
-  pthread_atfork(nullptr, nullptr, [] { new (&sink.mutex) std::mutex; });
+  pthread_atfork(nullptr, nullptr, [] {
+    new (&sink.mutex) std::mutex;
+    sink.failures = {};
+  });
 }
 
 std::optional<std::uint32_t> parse_topic(std::string_view word) {

@@ -48,6 +48,11 @@ test('conformance-tcp', confine, args: [check, 'tcp', 'tcp'], kwargs: on_host)
 test('conformance-ipv6', confine, args: [check, 'tcp-ipv6', 'tcp'], env: ipv6, kwargs: on_host)
 test('conformance-shm', confine, args: [check, 'shm', 'shm'], kwargs: on_host)
 test('conformance-shm-no-copies', confine, args: [no_copies, check, 'shm', 'shm'], kwargs: on_host)
+# A host's own RDMA device must not take the place of shm and tcp. Without memfd, auto has only tcp.
+software_auto = {'DAT_OVERRIDE': meson.current_source_dir() / 'auto.conf'}
+foreach name, sandbox : {'auto': [], 'auto-over-tcp': ['--deny-memory-files']}
+  test('conformance-' + name, confine, args: [sandbox, check, 'auto', 'tcp'], env: software_auto, kwargs: on_host)
+endforeach
 if have_verbs
   test('conformance-rxe0', guest, args: [check, 'rxe0', 'Soft-RoCE'], kwargs: in_guest)
   test('conformance-siw0', guest, args: [check, 'siw0', 'Soft-iWARP'], kwargs: in_guest)

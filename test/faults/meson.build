@@ -13,16 +13,20 @@ exchange = executable('exchange', 'exchange.cpp', dependencies: test_support_dep
 
 faults = executable(
   'faults',
+  'auto.cpp',
   'delivery.cpp',
+  'direct_access.cpp',
   'field_cases.cpp',
   'forks.cpp',
   'habits.cpp',
+  'jobs.cpp',
   'links.cpp',
   'model_lockstep.cpp',
   'model_walk.cpp',
   'peer_death.cpp',
   'resources.cpp',
   'threads.cpp',
+  'workers.cpp',
   link_with: [faults_common, faults_setting],
   dependencies: [gtest_dep, test_support_dep],
 )
@@ -40,7 +44,7 @@ faults_in_guest = ['sh', '-c', '"$0" && "$1"', faults, faults_injection]
 long_form = {'DAPPLE_LONG': '1'}
 
 foreach name, program : {'faults': faults, 'faults-injection': faults_injection}
-  test(name, program, depends: [plugins, exchange], suite: 'host', timeout: 600)
+  test(name, program, depends: [plugins, exchange, products], suite: 'host', timeout: 600)
 endforeach
 
 # The consumer is checked, and the libraries are as they would be installed.

@@ -16,6 +16,7 @@ bool has_own_namespace = false;
 /// program's.
 class PrivateNetwork : public testing::Environment {
   void SetUp() override {
+    setenv("DAPL_AUTO_INTERFACE", "lo", 1);
     if (in_guest() || !NetworkNamespace::available()) return;
     visit_.emplace(network_.emplace());
     has_own_namespace = true;

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "test/faults/require.hpp"
 #include "test/support/connection.hpp"
@@ -52,10 +53,11 @@ class OnAdapter : public testing::TestWithParam<std::string> {
   static bool is_iwarp_device() { return is_soft_iwarp(name()); }
 };
 
-/// The last two arguments of INSTANTIATE_TEST_SUITE_P: tcp and shm, or the guest's two devices.
+/// The last two arguments of INSTANTIATE_TEST_SUITE_P: tcp, shm and auto, or the guest's two
+/// devices.
 inline auto every_adapter() {
-  return in_guest() ? testing::Values<std::string, std::string>("rxe0", "siw0")
-                    : testing::Values<std::string, std::string>("tcp", "shm");
+  return in_guest() ? testing::ValuesIn<std::vector<std::string>>({"rxe0", "siw0"})
+                    : testing::ValuesIn<std::vector<std::string>>({"tcp", "shm", "auto"});
 }
 inline std::string adapter_label(const testing::TestParamInfo<std::string>& info) {
   return info.param;

@@ -4,30 +4,16 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <future>
 #include <thread>
 #include <vector>
 
 #include "test/faults/census.hpp"
+#include "test/faults/crew.hpp"
 #include "test/faults/node.hpp"
 #include "test/faults/setting.hpp"
 
 namespace faults {
 namespace {
-
-/// Threads whose exceptions come out of join().
-class Crew {
- public:
-  void start(std::function<void()> job) {
-    jobs_.push_back(std::async(std::launch::async, std::move(job)));
-  }
-  void join() {
-    for (auto& job : jobs_) job.get();
-  }
-
- private:
-  std::vector<std::future<void>> jobs_;
-};
 
 bool has_type(DAT_RETURN code, std::initializer_list<DAT_RETURN_TYPE> types) {
   return std::find(types.begin(), types.end(), DAT_GET_TYPE(code)) != types.end();
@@ -44,14 +30,6 @@ DAT_RETURN try_write(const Endpoint& endpoint, const Buffer& from, const Buffer&
 DAT_RETURN try_wait(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_EVENT& event) {
   DAT_COUNT more = 0;
   return dat_evd_wait(evd, timeout, 1, &event, &more);
-}
-
-/// Returns once another thread is blocked on the EVD, which a dequeue then refuses.
-void await_waiter(DAT_EVD_HANDLE evd) {
-  eventually([evd] {
-    DAT_EVENT event{};
-    return DAT_GET_TYPE(dat_evd_dequeue(evd, &event)) == DAT_INVALID_STATE;
-  });
 }
 
 class Threads : public OnAdapter {};

@@ -153,8 +153,8 @@ TEST_P(KeyValue, AnswersABadRequestAndDropsABadKey) {
   EXPECT_EQ(run("get k\n").out, "k is not set\n");
 }
 
-const auto adapters = testing::ValuesIn(in_guest() ? std::vector<std::string>{"rxe0"}
-                                                   : std::vector<std::string>{"tcp", "shm"});
+const auto adapters = testing::ValuesIn(
+    in_guest() ? std::vector<std::string>{"rxe0"} : std::vector<std::string>{"tcp", "shm", "auto"});
 const auto by_adapter = [](const auto& site) { return site.param; };
 INSTANTIATE_TEST_SUITE_P(, Example, adapters, by_adapter);
 INSTANTIATE_TEST_SUITE_P(, KeyValue, adapters, by_adapter);

@@ -1,6 +1,6 @@
 stock_build = meson.project_build_root()
 
-foreach adapter : ['tcp', 'shm']
+foreach adapter : ['tcp', 'shm', 'auto']
   test(
     'stock-' + adapter,
     find_program('on-host'),

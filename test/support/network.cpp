@@ -9,6 +9,8 @@
 
 #include "test/support/process.hpp"
 
+#include "test/support/wait.hpp"
+
 namespace support {
 namespace {
 
@@ -64,6 +66,17 @@ void NetworkNamespace::link(const std::string& name, const std::string& address,
   other.run({"ip", "address", "add", other_address, "dev", name});
   run({"ip", "link", "set", name, "up"});
   other.run({"ip", "link", "set", name, "up"});
+  // The kernel notes a link's carrier up to a second late.
+  for (const NetworkNamespace* end : {this, &other}) {
+    const Visit visit(*end);
+    const Descriptor probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    ifreq request{};
+    name.copy(request.ifr_name, sizeof request.ifr_name - 1);
+    eventually([&] {
+      must_syscall(ioctl(probe.get(), SIOCGIFFLAGS, &request), "SIOCGIFFLAGS");
+      return (request.ifr_flags & IFF_RUNNING) != 0;
+    });
+  }
 }
 
 }  // namespace support

@@ -1,4 +1,6 @@
 // dat-conformance: does an adapter behave as DAT 2.0 and Dapple's promises say?
+#include <dat2/dapple.h>
+#include <dlfcn.h>
 #include <getopt.h>
 #include <gtest/gtest.h>
 
@@ -143,7 +145,18 @@ ExitStatus test_adapter(const Options& options) {
   return report.has_failures() ? has_faults : conforms;
 }
 
+/// The tests break connections on purpose, and Dapple would report each on standard error.
+void silence_library() {
+  if (std::getenv("DAT_DBG_TYPE") != nullptr || std::getenv("DAPL_DBG_TYPE") != nullptr) return;
+  if (auto* set_log =
+          reinterpret_cast<decltype(&dapple_set_log)>(dlsym(RTLD_DEFAULT, "dapple_set_log"))) {
+    set_log(
+        0, [](void*, DAT_UINT32, const char*) {}, nullptr);
+  }
+}
+
 ExitStatus run(const Options& options) {
+  silence_library();
   switch (options.action) {
     case Action::test: return test_adapter(options);
     case Action::debug:
