@@ -1,7 +1,7 @@
 project(
   'dapple',
   ['c', 'cpp'],
-  version: '1.0.0',
+  version: '2.0.0',
   license: 'BSD-3-Clause',
   meson_version: '>=1.0.0',
   default_options: [

@@ -44,16 +44,21 @@ DAT_RETURN post_any_rdma(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET*
   return finish(lock);
 }
 
-[[gnu::noinline]] DAT_RETURN send_at_once(Endpoint& endpoint, std::uint64_t address,
-                                          DAT_LMR_TRIPLET* triplet, DAT_DTO_COOKIE cookie,
-                                          DAT_COMPLETION_FLAGS flags) noexcept {
-  const Bytes message(reinterpret_cast<const std::byte*>(address), triplet->segment_length);
-  if (endpoint.send_at_once(message, cookie, flags)) [[likely]] {
-    return finish(endpoint.lock());
-  }
+[[gnu::noinline]] DAT_RETURN send_afresh(Endpoint& endpoint, DAT_LMR_TRIPLET* triplet,
+                                         DAT_DTO_COOKIE cookie,
+                                         DAT_COMPLETION_FLAGS flags) noexcept {
   DAT_EP_HANDLE handle = endpoint.handle();
   endpoint.lock().unlock();
   return entry<post_any_message<Operation::send>>(handle, 1, triplet, cookie, flags);
+}
+
+[[gnu::noinline]] DAT_RETURN send_at_once(Endpoint& endpoint, std::uint64_t address,
+                                          DAT_LMR_TRIPLET* triplet, DAT_DTO_COOKIE cookie,
+                                          DAT_COMPLETION_FLAGS flags) noexcept {
+  if (endpoint.send_at_once(address, *triplet, cookie, flags)) [[likely]] {
+    return finish(endpoint.lock());
+  }
+  return send_afresh(endpoint, triplet, cookie, flags);
 }
 
 [[gnu::always_inline]] inline bool is_usual(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,

@@ -100,13 +100,14 @@ class Endpoint final : public ConnectionHost, public Object, private SrqWaiter {
     return triplet.segment_length - 1 < short_.send_at_once && requests_.empty() &&
            short_.request_evd->has_room();
   }
-  [[gnu::always_inline]] bool send_at_once(Bytes message, DAT_DTO_COOKIE cookie,
-                                           std::uint32_t flags) noexcept {
+  /// `address` is that of the triplet in this process.
+  [[gnu::always_inline]] bool send_at_once(std::uint64_t address, const DAT_LMR_TRIPLET& triplet,
+                                           DAT_DTO_COOKIE cookie, std::uint32_t flags) noexcept {
+    const Bytes message(reinterpret_cast<const std::byte*>(address), triplet.segment_length);
     if (!connector_.connection()->send_at_once(message)) [[unlikely]] {
       return false;
     }
-    complete_short(Operation::send, cookie.as_64, static_cast<std::uint32_t>(message.size()),
-                   flags);
+    complete_short(Operation::send, cookie.as_64, triplet.segment_length, flags);
     return true;
   }
   /// True if the connection has yet to be told, with Connector::post_receive.

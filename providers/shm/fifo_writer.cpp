@@ -38,7 +38,7 @@ bool FifoWriter::write_any_short(Kind kind, const Target* target, Bytes payload)
   const std::uint32_t small_before = written_.small;
   std::byte* room = reserve(static_cast<std::uint32_t>(prefix.size()), size);
   if (room == nullptr) return false;
-  std::ranges::copy(payload, room);
+  if (size != 0) std::memcpy(room, payload.data(), size);
   const bool streaming = std::exchange(streaming_, true);
   publish(prefix, kind, CellHeader::short_form, size);
   last_small_ = written_.small != small_before ? size : 0;

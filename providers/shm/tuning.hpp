@@ -8,23 +8,19 @@
 
 namespace dapl::shm::tuning {
 
-inline std::uint32_t knob(const char* name, std::uint32_t usual) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : usual;
-}
-inline const std::uint32_t min_zero_copy = knob("ZC", 32 << 10);
-inline const std::uint32_t min_shared_copy = knob("SH", 24 << 10);
-inline const std::uint32_t frag_min = knob("FMIN", 4 << 10), frag_div = knob("FDIV", 4),
-                           frag_max = knob("FMAX", 32 << 10);
+/// Through the FIFO two cores copy at once, with no system call, which wins for as long as the
+/// writer can stay a message ahead of the reader. A larger segment is copied once, by the kernel.
+inline constexpr std::uint32_t min_zero_copy = request_geometry.bulk / 2;
+/// For less than this, a second system call costs more than the sharing of a copy saves.
+inline constexpr std::uint32_t min_shared_copy = min_zero_copy / 2;
 /// The most that is copied in one go, and roughly in one poll, while the worker's lock is held.
 inline constexpr std::uint32_t max_step = 1 << 20;
 /// For more than this it pays to wake the target, since the two processes then share the copy.
 inline constexpr std::uint32_t max_direct_access = max_step / 4;
 
 /// The reader copies one fragment out while the writer copies the next one in.
-inline std::uint32_t fragment_size(std::uint32_t message_length) noexcept {
-  return std::clamp<std::uint32_t>(message_length / frag_div & ~(cache_line - 1), frag_min,
-                                   frag_max);
+constexpr std::uint32_t fragment_size(std::uint32_t message_length) noexcept {
+  return std::clamp(message_length / 4 & ~(cache_line - 1), max_short, max_fragment / 2);
 }
 
 /// How far ahead the writer of a stream prefetches. Any further, and a reader that keeps pace takes

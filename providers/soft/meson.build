@@ -12,6 +12,7 @@ soft_dep = declare_dependency(link_with: soft_lib, dependencies: dapl_provider_d
 
 install_headers(
   'acceptor.hpp',
+  'causality.hpp',
   'keys.hpp',
   'matching.hpp',
   'placement.hpp',

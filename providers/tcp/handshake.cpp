@@ -215,6 +215,8 @@ void Connection::start_stream(const Terms& terms, Ready awaited) noexcept {
   peer_present_ = true;
   transport_.add_stream(*this);
   outbound_.start(terms, transport_.settings().frame_payload);
+  // Soft-iWARP takes frames of any length.
+  if (!on_this_host_ && !terms.may_be_soft_iwarp) outbound_.fit_frames_to(socket_.segment_size());
   inbound_.start(terms.crc, awaited);
 }
 

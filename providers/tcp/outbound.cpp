@@ -85,7 +85,7 @@ void Outbound::start(const Terms& terms, std::uint32_t payload_limit) noexcept {
   depths_ = terms.depths;
   wire_reads_out_ = terms.wire_reads_out;
   confirms_writes_ = terms.wire_reads_out != 0 && !terms.may_be_soft_iwarp;
-  payload_limit_ = payload_limit;
+  payload_limit_ = payload_limit_for_dapple_ = payload_limit;
   framed_.request = written_ = host_.requests().head();
   if (!terms.may_be_dapple) return;
   peer_kind_ = PeerKind::unknown;
@@ -113,7 +113,14 @@ void Outbound::peer_is_not_dapple() noexcept {
   framed_.due &= empty_send_due | empty_write_due;
 }
 
+void Outbound::fit_frames_to(std::uint32_t segment_size) noexcept {
+  constexpr std::uint32_t overhead = untagged_header_size + crc_size;
+  const std::uint32_t room = std::max(segment_size & ~3U, min_payload_limit + overhead) - overhead;
+  payload_limit_ = std::min(payload_limit_, room);
+}
+
 void Outbound::set_window(std::uint64_t limit) noexcept {
+  payload_limit_ = payload_limit_for_dapple_;
   peer_kind_ = PeerKind::dapple;
   window_ = std::max(window_, limit);
 }

@@ -54,6 +54,10 @@ class Outbound {
   /// `payload_limit` is the most to put in one frame.
   void start(const Terms& terms, std::uint32_t payload_limit) noexcept;
 
+  /// Keeps each frame within a TCP segment of this size, as RFC 5044 asks, unless the peer turns
+  /// out to be Dapple. A card may refuse larger frames.
+  void fit_frames_to(std::uint32_t segment_size) noexcept;
+
   /// Queues a message that the peer's consumer never sees: a Ready::send or a Ready::write.
   void send_empty(Ready kind) noexcept;
   /// Queues a notice, unless the peer is known not to be Dapple.
@@ -163,6 +167,7 @@ class Outbound {
   Depths depths_;
   std::uint16_t wire_reads_out_ = 0;
   std::uint32_t payload_limit_ = max_payload;
+  std::uint32_t payload_limit_for_dapple_ = max_payload;
   std::uint32_t first_send_number_ = 1;
 
   /// The peer's limit on Position::request_bytes, and ours on the peer's.

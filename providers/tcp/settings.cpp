@@ -28,7 +28,7 @@ std::optional<std::uint32_t> number(const char* name, std::uint32_t least, std::
 Settings Settings::from_environment() {
   Settings settings;
   if (const auto value = number("DAPL_TCP_CRC", 0, 1)) settings.crc = *value != 0;
-  if (const auto value = number("DAPL_TCP_FRAME_PAYLOAD", 128, max_payload)) {
+  if (const auto value = number("DAPL_TCP_FRAME_PAYLOAD", min_payload_limit, max_payload)) {
     settings.frame_payload = *value;
   }
   if (const auto value = number("DAPL_TCP_HANDSHAKE_MS", 10, 3'600'000)) {

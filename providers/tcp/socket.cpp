@@ -118,6 +118,8 @@ void Socket::limit_back_off(std::chrono::seconds timeout) const noexcept {
   set(IPPROTO_TCP, longest_retry_option, std::max(1000, static_cast<int>(longest.count())));
 }
 
+std::uint32_t Socket::segment_size() const noexcept { return info_of(get()).tcpi_snd_mss; }
+
 Delivery Socket::delivery() const noexcept {
   const tcp_info info = info_of(get());
   return {.silence = std::chrono::milliseconds(

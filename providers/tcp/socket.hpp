@@ -61,6 +61,8 @@ class Socket {
   int connect(const Address& address) const noexcept;
 
   Address local_address() const noexcept;
+  /// The most that one TCP segment carries at present.
+  std::uint32_t segment_size() const noexcept;
 
   /// A count of 0 without an error is the end of the stream.
   Transfer read(std::span<std::byte> to) const noexcept {

@@ -142,6 +142,8 @@ inline constexpr std::size_t max_trailer_size = 3 + crc_size;
 inline constexpr std::size_t max_frame_size = length_size + 0xffff + max_trailer_size;
 /// What is sent: the most whole cache lines within MPA's limit of 64768 bytes for a ULPDU.
 inline constexpr std::uint32_t max_payload = 64704;
+/// MPA's floor, however small the segments are.
+inline constexpr std::uint32_t min_payload_limit = 128;
 
 constexpr std::size_t header_size(Opcode opcode) noexcept {
   return is_tagged(opcode) ? tagged_header_size : untagged_header_size;

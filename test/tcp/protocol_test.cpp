@@ -336,6 +336,20 @@ TEST(Stream, ATerminateFindsAReadThatFollowsAConfirmation) {
 
 constexpr Terms between_dapple_ends{.depths = {1, 1}, .wire_reads_out = 1, .may_be_dapple = true};
 
+TEST(Stream, FramesFitATcpSegmentUnlessThePeerIsDapple) {
+  StreamEnd to_card;
+  to_card.outbound.fit_frames_to(1448);
+  to_card.post(Operation::send, to_card.memory(20000));
+  EXPECT_EQ(frame_size(to_card.write().data()), 1448U);
+
+  StreamEnd near(between_dapple_ends);
+  StreamEnd far(between_dapple_ends);
+  near.outbound.fit_frames_to(1448);
+  exchange(near, far);
+  near.post(Operation::send, near.memory(20000));
+  EXPECT_GT(frame_size(near.write().data()), 20000U);
+}
+
 TEST(Stream, OneEmptyReadConfirmsABatchAndLeavesTheReadDepthFree) {
   StreamEnd near(between_dapple_ends);
   StreamEnd far(between_dapple_ends);
