@@ -108,7 +108,12 @@ int run(const Command& command) {
   }
   const Interruption interruption;
   raise_descriptor_limit();
-  if (command.debug > 1) dapple_set_log(~DAT_UINT32{0}, nullptr, nullptr);
+  if (command.debug > 1) {
+    dapple_set_log(~DAT_UINT32{0}, nullptr, nullptr);
+  } else if (std::getenv("DAT_DBG_TYPE") == nullptr && std::getenv("DAPL_DBG_TYPE") == nullptr) {
+    dapple_set_log(0, nullptr,
+                   nullptr);  // Each failed connection is reported here, with more advice.
+  }
 
   Report report(command);
   try {

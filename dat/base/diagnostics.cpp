@@ -59,7 +59,7 @@ struct Sink {
   std::mutex mutex;
   DAPPLE_LOG_FUNC callback = nullptr;
   void* context = nullptr;
-  /// A variable is set to 0.
+  /// The user or the program has asked for no topic at all.
   bool silenced = false;
   RateLimit failures;
 };
@@ -181,6 +181,7 @@ void set_log(std::uint32_t topics, DAPPLE_LOG_FUNC callback, void* context) noex
   const std::lock_guard lock(sink.mutex);
   sink.callback = callback;
   sink.context = context;
+  sink.silenced = topics == 0;
   logged_topics.store(topics, std::memory_order_relaxed);
 }
 

@@ -324,7 +324,7 @@ TEST_F(DatinfoLink, OneThatWasTakenDownIsAFaultIfThereIsNoOther) {
 
 TEST_F(DatinfoLink, AnUnusableAddressIsAFault) {
   add_link("near", "169.254.7.1/16");
-  EXPECT_TRUE(check_says(1, "FAULT  tcp-near: 169.254.7.1 is link-local"));
+  EXPECT_TRUE(check_says(1, "FAULT  auto: 169.254.7.1 is link-local"));
   add_link("second", "198.51.100.1/24");
   EXPECT_TRUE(check_says(0, "note   tcp-near: 169.254.7.1 is link-local"));
 
@@ -387,11 +387,17 @@ TEST(Guest, NoSoftwareAdapterIsListedBesideADeviceThatOpens) {
   const DatConf empty;
   EXPECT_EQ(listed_names(), "rxe0 siw0 ");
   EXPECT_EQ(dat::first_usable_rdma_device().value().name, "rxe0");
+  EXPECT_TRUE(exchanged(run_shell(exchange("udapl2", "auto", "udapl2", "rxe0"))));
+  EXPECT_TRUE(contains(run_shell(datinfo + "--json auto").out, R"("provider":"verbs")"));
+  const std::string chosen =
+      run_shell("DAPL_AUTO_INTERFACE=198.51.100.0/24 " + datinfo + "--json auto").out;
+  EXPECT_TRUE(contains(chosen, R"("provider":"verbs")") && contains(chosen, "198.51.100.1"))
+      << chosen;
 
   // Here the devices are still to be seen, but have no address.
   const support::NetworkNamespace bare;
   const support::NetworkNamespace::Visit visit(bare);
-  EXPECT_EQ(listed_names(), "rxe0 siw0 tcp ");
+  EXPECT_EQ(listed_names(), "rxe0 siw0 auto ");
   EXPECT_FALSE(dat::first_usable_rdma_device());
 }
 

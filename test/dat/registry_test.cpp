@@ -144,18 +144,19 @@ class Listing : public testing::Test {
 
 TEST_F(Listing, HoldsOneSoftwareAdapterAsInterfacesComeAndGo) {
   const DatConf empty;
-  EXPECT_EQ(listed(), Names{"tcp"});
-  EXPECT_EQ(dapl::Address::external().text(), "127.0.0.1");
+  EXPECT_EQ(listed(), Names{"auto"});
+  EXPECT_EQ(address_of("auto"), "127.0.0.1");
   EXPECT_TRUE(not_found(try_open("tcp-link0")));
 
   add_interface("link0", "192.0.2.1/24");
   add_interface("link1", "198.51.100.1/24");
-  EXPECT_EQ(listed(), Names{"tcp-link0"});
+  EXPECT_EQ(listed(), Names{"auto"});
+  EXPECT_EQ(address_of("auto"), "192.0.2.1");
   EXPECT_EQ(address_of("tcp-link0"), "192.0.2.1");
   for (const char* name : {"tcp-link1", "tcp", "shm"}) EXPECT_TRUE(ok(try_open(name)));
 
   here_->run({"ip", "address", "flush", "dev", "link0"});
-  EXPECT_EQ(listed(), Names{"tcp-link1"});
+  EXPECT_EQ(address_of("auto"), "198.51.100.1");
   EXPECT_NE(try_open("tcp-link0"), DAT_SUCCESS);
   EXPECT_TRUE(explained("link0"));
 }
@@ -170,7 +171,7 @@ TEST_F(Listing, AddsASoftwareAdapterOnlyIfNoEntryOpens) {
   }
   const DatConf conf(broken);
   EXPECT_TRUE(not_found(try_open("none")));
-  EXPECT_EQ(listed(), (Names{"no-library", "dead0", "no-address", "tcp"}));
+  EXPECT_EQ(listed(), (Names{"no-library", "dead0", "no-address", "auto"}));
   EXPECT_TRUE(explained("\"none\"")) << "a list that succeeds leaves the last failure alone";
   add_interface("link0", "192.0.2.1/24");
   EXPECT_EQ(listed(), (Names{"no-library", "dead0", "no-address"}));
@@ -178,29 +179,29 @@ TEST_F(Listing, AddsASoftwareAdapterOnlyIfNoEntryOpens) {
 
 TEST_F(Listing, OffersTheInterfaceMostLikelyToReachOtherHosts) {
   const DatConf empty;
-  const auto expect_offered = [](const std::string& name, const std::string& address) {
-    EXPECT_EQ(listed(), Names{name});
-    EXPECT_EQ(dapl::Address::external().text(), address);
+  const auto expect_offered = [](const std::string& address) {
+    EXPECT_EQ(listed(), Names{"auto"});
+    EXPECT_EQ(address_of("auto"), address);
   };
   add_interface("docker0", "172.17.0.1/16");
-  expect_offered("tcp", "127.0.0.1");
+  expect_offered("127.0.0.1");
   add_interface("usb0", "169.254.3.1/16");
-  expect_offered("tcp-usb0", "169.254.3.1");
+  expect_offered("169.254.3.1");
 
   here_->run({"ip", "link", "add", "lab", "up", "type", "bridge"});
   here_->run({"ip", "address", "add", "10.0.0.1/24", "dev", "lab"});
   add_interface("port", "169.254.4.1/32");
   here_->run({"ip", "link", "set", "port", "master", "lab"});
   await_carrier("lab");
-  expect_offered("tcp-lab", "10.0.0.1");
+  expect_offered("10.0.0.1");
 
   add_interface("link0", "192.0.2.1/24");
   add_interface("link1", "198.51.100.1/24");
-  expect_offered("tcp-link0", "192.0.2.1");
+  expect_offered("192.0.2.1");
   here_->run({"ip", "route", "add", "default", "dev", "link1", "metric", "200"});
-  expect_offered("tcp-link1", "198.51.100.1");
+  expect_offered("198.51.100.1");
   here_->run({"ip", "route", "add", "default", "dev", "lab", "metric", "100"});
-  expect_offered("tcp-lab", "10.0.0.1");
+  expect_offered("10.0.0.1");
 }
 
 TEST_F(Listing, ARoutableAddressBeatsALinkLocalOneOfTheSameInterface) {
@@ -260,8 +261,8 @@ TEST_F(Listing, AddressesStillWorkWhereNetlinkIsRefused) {
   const DatConf empty;
   std::jthread([] {
     forbid_netlink(SECCOMP_RET_ERRNO | EAFNOSUPPORT);
-    EXPECT_EQ(listed(), Names{"tcp"});
-    EXPECT_EQ(dapl::Address::external().text(), "127.0.0.1");
+    EXPECT_EQ(listed(), Names{"auto"});
+    EXPECT_EQ(address_of("auto"), "127.0.0.1");
     EXPECT_TRUE(contains(address_for("link0"), "netlink sockets are forbidden"));
     EXPECT_TRUE(contains(address_for("192.0.2.2"), "no interface of this host has the address"));
     // This is also how shm tells whether it can reach an address.

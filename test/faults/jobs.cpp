@@ -172,7 +172,7 @@ TEST_F(FailuresSpeak, NotOfARejectionOrAnOrderlyEnd) {
 TEST_F(FailuresSpeak, OfARefusedConnectUnlessTheUserAsksForQuiet) {
   const auto lines_with = [](const std::vector<std::string>& environment) {
     const Outcome outcome =
-        run("kdapltest/kdapltest", "-T Q -D tcp -s 127.0.0.1", {.environment = environment});
+        run("doc/examples/pingpong", "tcp 7000 127.0.0.1", {.environment = environment});
     return count_of(outcome.err, "dapl: ");
   };
   EXPECT_EQ(lines_with({}), 1U);

@@ -44,7 +44,7 @@ faults_in_guest = ['sh', '-c', '"$0" && "$1"', faults, faults_injection]
 long_form = {'DAPPLE_LONG': '1'}
 
 foreach name, program : {'faults': faults, 'faults-injection': faults_injection}
-  test(name, program, depends: [plugins, exchange, products], suite: 'host', timeout: 600)
+  test(name, program, depends: [plugins, exchange, datinfo, pingpong], suite: 'host', timeout: 600)
 endforeach
 
 # The consumer is checked, and the libraries are as they would be installed.

@@ -60,7 +60,9 @@ class BlockStore : public testing::TestWithParam<Site> {
  protected:
   void start(size_t size, std::string_view program = "doc/examples/blockstore-target") {
     store_.resize(size);
-    target_.emplace(program, fmt::format("{} 0 {}", GetParam().adapter, store_.path()));
+    // The library would report each client that these tests kill.
+    target_.emplace(program, fmt::format("{} 0 {}", GetParam().adapter, store_.path()),
+                    Launch{.environment = {"DAT_DBG_TYPE=0"}});
     qualifier_ = target_->await_qualifier();
   }
 

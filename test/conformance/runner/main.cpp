@@ -150,8 +150,7 @@ void silence_library() {
   if (std::getenv("DAT_DBG_TYPE") != nullptr || std::getenv("DAPL_DBG_TYPE") != nullptr) return;
   if (auto* set_log =
           reinterpret_cast<decltype(&dapple_set_log)>(dlsym(RTLD_DEFAULT, "dapple_set_log"))) {
-    set_log(
-        0, [](void*, DAT_UINT32, const char*) {}, nullptr);
+    set_log(0, nullptr, nullptr);
   }
 }
 
