@@ -1,4 +1,5 @@
 // Local memory regions, and the promise that a peer reaches only what it holds a live key for.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>

@@ -215,7 +215,8 @@ TEST(AnotherUser, DoesNotTakeThisUsersQualifier) {
     });
   });
   Adapter adapter("shm");
-  Listener listener{.evd = adapter.evd(DAT_EVD_CR_FLAG), .address = child.channel().receive<Address>()};
+  Listener listener{.evd = adapter.evd(DAT_EVD_CR_FLAG),
+                    .address = child.channel().receive<Address>()};
   ASSERT_EQ(dat_psp_create(adapter.ia(), listener.address.qualifier, listener.evd,
                            DAT_PSP_CONSUMER_FLAG, &listener.psp),
             DAT_SUCCESS);
