@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "test/conformance/far_host.hpp"
 #include "test/conformance/features.hpp"
 #include "test/support/connection.hpp"
 
@@ -102,7 +103,7 @@ class TwoSides : public testing::Test {
   void expect_access_error(Where where = {});
 
   Adapter client_side{adapter_name()};
-  Adapter server_side{adapter_name()};
+  FarAdapter server_side{adapter_name()};
   Endpoint client;
   Endpoint server;
 

@@ -1,9 +1,15 @@
+wrapped_calls = []
+foreach call : ['psp_create', 'psp_create_any', 'rsp_create', 'csp_create', 'ep_connect']
+  wrapped_calls += '-Wl,--wrap=dat_' + call
+endforeach
+
 conformance = executable(
   'dat-conformance',
   'runner/main.cpp',
   'runner/report.cpp',
   'runner/supervisor.cpp',
   'allocations.cpp',
+  'far_host.cpp',
   'features.cpp',
   'fixture.cpp',
   'adapter_test.cpp',
@@ -27,7 +33,7 @@ conformance = executable(
   'consumer_test.cpp',
   dependencies: [gtest_dep, test_support_dep],
   # OpenFabrics' libdat2 lacks some calls. Bound lazily, each fails only the tests that make it.
-  link_args: ['-Wl,-z,lazy'],
+  link_args: ['-Wl,-z,lazy', wrapped_calls],
   install_rpath: '$ORIGIN/../' + get_option('libdir'),
   install: true,
 )
@@ -53,6 +59,7 @@ software_auto = {'DAT_OVERRIDE': meson.current_source_dir() / 'auto.conf'}
 foreach name, sandbox : {'auto': [], 'auto-over-tcp': ['--deny-memory-files']}
   test('conformance-' + name, confine, args: [sandbox, check, 'auto', 'tcp'], env: software_auto, kwargs: on_host)
 endforeach
+test('conformance-two-hosts', find_program('two-hosts'), args: conformance, kwargs: on_host)
 if have_verbs
   test('conformance-rxe0', guest, args: [check, 'rxe0', 'Soft-RoCE'], kwargs: in_guest)
   test('conformance-siw0', guest, args: [check, 'siw0', 'Soft-iWARP'], kwargs: in_guest)

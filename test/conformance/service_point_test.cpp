@@ -64,7 +64,8 @@ TEST_F(ServicePoints, ListenOnTheQualifierAsked) {
 
 TEST_F(ServicePoints, CreateAnyPicksAFreeUnprivilegedQualifier) {
   const Listener first = server_side.listen();
-  const Listener second = client_side.listen();
+  FarAdapter neighbour(adapter_name());
+  const Listener second = neighbour.listen();
   EXPECT_NE(first.address.qualifier, second.address.qualifier);
   EXPECT_GE(first.address.qualifier, 1024U);
   DAT_PSP_PARAM param{};
@@ -73,7 +74,8 @@ TEST_F(ServicePoints, CreateAnyPicksAFreeUnprivilegedQualifier) {
 }
 
 TEST_F(ServicePoints, AQualifierHasOneListener) {
-  address = client_side.listen().address;
+  FarAdapter neighbour(adapter_name());
+  address = neighbour.listen().address;
   expect_code(listen_on(address.qualifier), DAT_CONN_QUAL_IN_USE);
   address = server_side.listen().address;
   expect_code(listen_on(address.qualifier), DAT_CONN_QUAL_IN_USE);

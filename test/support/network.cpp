@@ -45,6 +45,9 @@ NetworkNamespace::NetworkNamespace() {
   raise_loopback();
 }
 
+NetworkNamespace::NetworkNamespace(const char* path)
+    : fd_(static_cast<int>(must_syscall(open(path, O_RDONLY | O_CLOEXEC), path))) {}
+
 NetworkNamespace::Visit::Visit(const NetworkNamespace& network) : home_(current_namespace()) {
   must_syscall(setns(network.fd_.get(), CLONE_NEWNET), "setns");
 }

@@ -16,6 +16,8 @@ class NetworkNamespace {
   static bool available();
 
   NetworkNamespace();
+  /// One that exists, such as /run/netns/NAME.
+  explicit NetworkNamespace(const char* path);
 
   /// Keeps the calling thread in a namespace for as long as it lives. Sockets, threads and
   /// processes made meanwhile stay there.

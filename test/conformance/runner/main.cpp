@@ -28,6 +28,7 @@ Tests a DAT 2.0 adapter against itself, and reports by feature.
   -o, --only PATTERNS     run only these tests, as in 'Rdma.*:Sends.Zero*'
   -x, --except PATTERNS   leave these tests out
   -p, --patience SECONDS  how long to wait for an event that ought to come (30)
+  -H, --far-host PATH     open the second IA in this network namespace
   -v, --verbose           print every test, with its time
   -f, --features          print what ADAPTER advertises, and run no test
   -l, --list              print the names of the tests
@@ -58,19 +59,28 @@ bool parse_patience(std::string_view text, Duration& patience) {
   return true;
 }
 
+bool choose_far_host(const char* path) try {
+  set_far_host(path);
+  return true;
+} catch (const Failure& failure) {
+  std::fprintf(stderr, "dat-conformance: --far-host: %s\n", failure.reason());
+  return false;
+}
+
 std::optional<Options> parse(int argc, char** argv) {
-  static constexpr std::array<option, 9> names{{{"only", required_argument, nullptr, 'o'},
-                                                {"except", required_argument, nullptr, 'x'},
-                                                {"patience", required_argument, nullptr, 'p'},
-                                                {"verbose", no_argument, nullptr, 'v'},
-                                                {"features", no_argument, nullptr, 'f'},
-                                                {"list", no_argument, nullptr, 'l'},
-                                                {"debug", no_argument, nullptr, 'd'},
-                                                {"help", no_argument, nullptr, 'h'},
-                                                {}}};
+  static constexpr std::array<option, 10> names{{{"far-host", required_argument, nullptr, 'H'},
+                                                 {"only", required_argument, nullptr, 'o'},
+                                                 {"except", required_argument, nullptr, 'x'},
+                                                 {"patience", required_argument, nullptr, 'p'},
+                                                 {"verbose", no_argument, nullptr, 'v'},
+                                                 {"features", no_argument, nullptr, 'f'},
+                                                 {"list", no_argument, nullptr, 'l'},
+                                                 {"debug", no_argument, nullptr, 'd'},
+                                                 {"help", no_argument, nullptr, 'h'},
+                                                 {}}};
   Options options;
   int letter = 0;
-  while ((letter = getopt_long(argc, argv, "o:x:p:vfldh", names.data(), nullptr)) != -1) {
+  while ((letter = getopt_long(argc, argv, "o:x:p:H:vfldh", names.data(), nullptr)) != -1) {
     switch (letter) {
       case 'o': options.selection.only = optarg; break;
       case 'x': options.selection.leave_out(optarg); break;
@@ -79,6 +89,9 @@ std::optional<Options> parse(int argc, char** argv) {
       case 'l': options.action = Action::list; break;
       case 'd': options.action = Action::debug; break;
       case 'h': options.action = Action::help; break;
+      case 'H':
+        if (!choose_far_host(optarg)) return std::nullopt;
+        break;
       case 'p':
         if (!parse_patience(optarg, options.patience)) return std::nullopt;
         break;
