@@ -47,19 +47,25 @@ check = [files('check-adapter'), conformance]
 no_copies = '--deny-cross-process-copies'
 ipv6 = {'DAT_OVERRIDE': meson.current_source_dir() / 'ipv6.conf'}
 on_host = {'suite': 'host', 'depends': plugins, 'timeout': 600}
+unsanitized = on_host + {'suite': ['host', 'nosan']}
 in_guest = {'suite': 'guest', 'depends': plugins, 'timeout': 1000, 'is_parallel': false}
 
 # One line for each adapter: its name, then its column in doc/features.md.
 test('conformance-tcp', confine, args: [check, 'tcp', 'tcp'], kwargs: on_host)
-test('conformance-ipv6', confine, args: [check, 'tcp-ipv6', 'tcp'], env: ipv6, kwargs: on_host)
+test('conformance-ipv6', confine, args: [check, 'tcp-ipv6', 'tcp'], env: ipv6, kwargs: unsanitized)
 test('conformance-shm', confine, args: [check, 'shm', 'shm'], kwargs: on_host)
 test('conformance-shm-no-copies', confine, args: [no_copies, check, 'shm', 'shm'], kwargs: on_host)
 # A host's own RDMA device must not take the place of shm and tcp. Without memfd, auto has only tcp.
 software_auto = {'DAT_OVERRIDE': meson.current_source_dir() / 'auto.conf'}
-foreach name, sandbox : {'auto': [], 'auto-over-tcp': ['--deny-memory-files']}
-  test('conformance-' + name, confine, args: [sandbox, check, 'auto', 'tcp'], env: software_auto, kwargs: on_host)
-endforeach
-test('conformance-two-hosts', find_program('two-hosts'), args: conformance, kwargs: on_host)
+test('conformance-auto', confine, args: [check, 'auto', 'tcp'], env: software_auto, kwargs: on_host)
+test(
+  'conformance-auto-over-tcp',
+  confine,
+  args: ['--deny-memory-files', check, 'auto', 'tcp'],
+  env: software_auto,
+  kwargs: unsanitized,
+)
+test('conformance-two-hosts', find_program('two-hosts'), args: conformance, kwargs: unsanitized)
 if have_verbs
   test('conformance-rxe0', guest, args: [check, 'rxe0', 'Soft-RoCE'], kwargs: in_guest)
   test('conformance-siw0', guest, args: [check, 'siw0', 'Soft-iWARP'], kwargs: in_guest)

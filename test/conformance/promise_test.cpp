@@ -234,6 +234,8 @@ TEST(OneSidedness, ACompletedWriteIsInTheTargetsMemory) {
     writer.channel().send(into.remote());
     const auto last = writer.channel().receive<std::uint8_t>();
     ASSERT_EQ(std::atomic_ref(into.bytes.back()).load(), last) << "round " << round;
+    const DAT_LMR_TRIPLET segment = into.local();
+    must(dat_lmr_sync_rdma_write(host.side.ia(), &segment, 1));
     ASSERT_TRUE(into.holds(round));
   }
   writer.channel().notify();
