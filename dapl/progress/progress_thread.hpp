@@ -49,6 +49,7 @@ class ProgressThread {
   std::array<Poller*, max_workers> pollers_{};
   std::atomic<std::size_t> poller_count_ = 0;
   std::function<void()> handler_;
+  std::atomic<bool> has_handler_ = false;
   std::atomic<bool> reviewing_ = false;
   std::atomic<bool> stopping_ = false;
   Descriptor reactors_;

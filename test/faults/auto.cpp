@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <set>
 
@@ -90,7 +91,8 @@ class Rank {
     }
     for (std::size_t left = 3 * peers.size(); left != 0; --left) next_success(requests_);
     additions_ += peers.size();
-    require(std::memcmp(part(counter).bytes.data(), &additions_, 8) == 0, "an atomic was lost");
+    auto& sum = *reinterpret_cast<std::uint64_t*>(part(counter).bytes.data());
+    require(std::atomic_ref(sum).load() == additions_, "an atomic was lost");
   }
 
   void await_loss_of(std::size_t peer) const { next_ending(endpoints_.at(peer).connect_evd); }
