@@ -239,6 +239,10 @@ std::optional<DAT_RETURN> Evd::wait(DAT_TIMEOUT& timeout, DAT_COUNT threshold, D
     if (wake == Wake::aborted) {
       return dat::fail(dat::error(DAT_ABORT), "the wait ended: its EVD was freed or its IA closed");
     }
+    if (waiter.orphaned()) {
+      more = 0;
+      return wake == Wake::interrupted ? interrupted() : unwaitable();
+    }
     counters_.notified_waits += wake == Wake::ready ? 1 : 0;
   }
 

@@ -72,13 +72,14 @@ Adapter::~Adapter() {
   for (Object& cno : inventory_[DAT_HANDLE_TYPE_CNO].objects) {
     static_cast<Cno&>(cno).dismiss_agent();
   }
+  workers_.await_others();
   async_evd_ = nullptr;
   relay_.evd = DAT_EVD_OUT_OF_SCOPE;
   for (Object& endpoint : inventory_[DAT_HANDLE_TYPE_EP].objects) {
     for (Backoff backoff; !static_cast<Endpoint&>(endpoint).connector().quiesce();) backoff.pause();
   }
   inventory_.destroy_all();
-  workers_.linger(Clock::now() + linger_time);
+  workers_.linger();
   unlink();
 }
 

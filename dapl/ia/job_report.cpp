@@ -82,6 +82,17 @@ std::string describe_adapter(Adapter& adapter) {
   return out.str();
 }
 
+/// A process of another pid namespace may have the same pid.
+bool bind_to_free_name(const Descriptor& socket) {
+  static std::atomic<unsigned> names_tried;
+  const std::string prefix = std::string(dat::job::name_prefix) + std::to_string(getpid()) + '/';
+  for (;;) {
+    const dat::job::SocketName name(prefix + std::to_string(names_tried++));
+    if (bind(socket.get(), name.get(), name.size) == 0) return true;
+    if (errno != EADDRINUSE) return false;
+  }
+}
+
 bool may_look(const Descriptor& socket) noexcept {
   ucred peer{};
   socklen_t size = sizeof peer;
@@ -92,13 +103,9 @@ bool may_look(const Descriptor& socket) noexcept {
 }  // namespace
 
 void JobReporter::start() {
-  static std::atomic<unsigned> adapters_opened;
-  const dat::job::SocketName name(std::string(dat::job::name_prefix) + std::to_string(getpid()) +
-                                  '/' + std::to_string(adapters_opened++));
   listener_ = Descriptor::open(
       [] { return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
-  if (listener_ && bind(listener_.get(), name.get(), name.size) == 0 &&
-      listen(listener_.get(), 4) == 0) {
+  if (listener_ && bind_to_free_name(listener_) && listen(listener_.get(), 4) == 0) {
     return adapter_.workers().thread().attend(listener_.get(), [this] { answer(); });
   }
   dat::log(dat::Topic::setup, "%s: datinfo --jobs cannot show this IA (errno %d)", adapter_.label(),

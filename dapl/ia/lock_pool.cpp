@@ -49,11 +49,10 @@ LockSlot* lock_slot_at(std::size_t index) noexcept {
 /// threads and other libraries' destructors may still be making calls.
 [[gnu::destructor]] void linger_at_exit() {
   const dat::CancelState no_cancel;
-  const Deadline deadline = Clock::now() + linger_time;
   for (std::size_t index = 0; LockSlot* slot = lock_slot_at(index); ++index) {
     // A signal handler may have called exit() on the very thread that holds the lock.
     if (slot->inherited || !slot->try_lock_until(Clock::now() + std::chrono::seconds(1))) continue;
-    if (slot->worker != nullptr) slot->worker->poller().linger(deadline);
+    if (slot->worker != nullptr) slot->worker->poller().linger(linger_time);
     slot->unlock();
   }
 }

@@ -134,15 +134,20 @@ void Workers::add_worker() {
 void Workers::stop() noexcept {
   thread_.stop();
   unlock_others();
-  for (const auto& worker : workers_) {
-    if (worker.get() != home_) worker->lock().lock();
-    worker->waiters().stop();
+  home_->waiters().stop();
+  for (std::size_t index = 1; index < workers_.size(); ++index) {
+    const std::lock_guard<Lock> held(workers_[index]->lock());
+    workers_[index]->waiters().stop();
   }
 }
 
-void Workers::linger(Deadline deadline) noexcept {
+void Workers::await_others() noexcept {
+  for (std::size_t index = 1; index < workers_.size(); ++index) workers_[index]->lock().lock();
+}
+
+void Workers::linger() noexcept {
   for (const auto& worker : workers_) worker->lock().settle_now();
-  for (const auto& worker : workers_) worker->poller().linger(deadline);
+  for (const auto& worker : workers_) worker->poller().linger(linger_time);
 }
 
 }  // namespace dapl

@@ -42,9 +42,14 @@ class Workers {
   /// Puts everything on the home, now and from now on. Throws Error.
   void unite();
 
-  /// Ends every wait, and lets go of the locks meanwhile.
+  // For closing
+
+  /// Ends every wait. Afterwards only the home's lock is held, so that a call which is under way on
+  /// another worker can find out that its handle is stale.
   void stop() noexcept;
-  void linger(Deadline deadline) noexcept;
+  /// Takes the other locks again.
+  void await_others() noexcept;
+  void linger() noexcept;
 
  private:
   Worker& gather(std::initializer_list<Object*> objects, Worker* target);

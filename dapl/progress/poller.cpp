@@ -60,10 +60,10 @@ void Poller::absorb(Poller& other) {
   request_poll();
 }
 
-void Poller::linger(Deadline deadline) noexcept {
+void Poller::linger(Clock::duration patience) noexcept {
   if (transport_ == nullptr || retired_) return;
-  transport_->linger(deadline);
-  for (const Absorbed& other : absorbed_) other.poller.transport_->linger(deadline);
+  transport_->linger(Clock::now() + patience);
+  for (const Absorbed& other : absorbed_) other.poller.transport_->linger(Clock::now() + patience);
 }
 
 void Poller::note_driver() noexcept {

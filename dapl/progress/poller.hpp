@@ -36,8 +36,9 @@ class Poller {
   void absorb(Poller& other);
   /// Must precede the destruction of any poller that has been absorbed.
   void release_absorbed() noexcept { absorbed_.clear(); }
-  /// See Transport::linger.
-  void linger(Deadline deadline) noexcept;
+  /// See Transport::linger. Each transport gets the whole patience, since the one before may have
+  /// taken much longer with a peer that was merely slow.
+  void linger(Clock::duration patience) noexcept;
 
   Lock& lock() const noexcept { return lock_; }
   Reactor& reactor() noexcept { return reactor_; }

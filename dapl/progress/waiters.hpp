@@ -40,17 +40,21 @@ class Waiter : public Link<Waiter> {
   /// Ends the wait. `aborted` overrides an earlier reason, since what was awaited is gone.
   void wake(Wake reason) noexcept {
     if (wake_ == Wake::none && bell_ != nullptr) std::exchange(bell_, nullptr)->ring();
-    if (wake_ == Wake::none || reason == Wake::aborted) wake_ = reason;
+    const bool overrides =
+        reason == Wake::aborted || (wake_ == Wake::moved && reason == Wake::interrupted);
+    if (wake_ == Wake::none || overrides) wake_ = reason;
   }
   /// What it waits on is being destroyed.
   void orphan() noexcept {
     orphaned_ = true;
     wake(Wake::aborted);
   }
-  /// What it waits on has gone to another worker, where the wait must start afresh.
+  /// What it waits on has gone to another worker, where the wait must start afresh, unless it has
+  /// ended for a reason that would not show there.
   void evict() noexcept {
-    orphan();
-    wake_ = Wake::moved;
+    orphaned_ = true;
+    wake(Wake::moved);
+    if (wake_ != Wake::unwaitable) wake_ = Wake::moved;
   }
   bool orphaned() const noexcept { return orphaned_; }
   const SpinHistory& history() const noexcept { return history_; }

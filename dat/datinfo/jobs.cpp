@@ -92,10 +92,10 @@ JobAdapter parse_answer(const std::string& answer) {
   return adapter;
 }
 
-std::set<std::string> socket_names() {
+std::set<std::string> socket_names(const std::string& prefix) {
   std::ifstream sockets("/proc/net/unix");
   if (!sockets) throw std::system_error(errno, std::generic_category(), "/proc/net/unix");
-  const std::string mark = " @" + std::string(dat::job::name_prefix);
+  const std::string mark = " @" + prefix;
   std::set<std::string> names;
   for (std::string line; std::getline(sockets, line);) {
     if (const std::size_t at = line.find(mark); at != std::string::npos) {
@@ -109,7 +109,7 @@ std::set<std::string> socket_names() {
 std::string status_of(pid_t pid, std::string_view heading) {
   std::ifstream status("/proc/" + std::to_string(pid) + "/status");
   for (std::string line; std::getline(status, line);) {
-    if (line.starts_with(heading)) return dat::escaped(line.substr(heading.size() + 1));
+    if (line.starts_with(heading)) return line.substr(heading.size() + 1);
   }
   return {};
 }
@@ -174,11 +174,18 @@ const char* name_of(Job::State state) {
 
 std::vector<Job> find_jobs(std::optional<pid_t> only) {
   std::map<pid_t, Job> by_pid;
-  for (const std::string& name : socket_names()) {
+  std::string prefix(dat::job::name_prefix);
+  if (only) {
+    // A process names its socket by the pid that it has in its own pid namespace, which comes last.
+    const std::string pids = status_of(*only, "NSpid:");
+    prefix += pids.substr(pids.rfind('\t') + 1) + '/';
+  }
+  for (const std::string& name : socket_names(prefix)) {
     const Inquiry inquiry(name);
     const pid_t pid = inquiry.pid();
     if (pid == 0 || pid != only.value_or(pid)) continue;
-    Job& job = by_pid.try_emplace(pid, Job{pid, status_of(pid, "Name:")}).first->second;
+    Job& job =
+        by_pid.try_emplace(pid, Job{pid, dat::escaped(status_of(pid, "Name:"))}).first->second;
     if (is_stopped(pid)) {
       job.state = Job::State::stopped;
     } else if (const std::optional<std::string> answer = inquiry.answer()) {

@@ -68,11 +68,12 @@ void print_adapter(const JobAdapter& adapter) {
 void explain(const std::set<std::string>& waits) {
   const std::map<std::string, const char*> meanings{
       {"receive", "a message has arrived, and this process has posted no receive for it"},
-      {"credit", "the peer takes no more data; see what it waits for"},
+      {"credit", "the peer must take more first; if OUT stands still, look at the peer"},
       {"peer", "the peer has yet to carry out a request; see what it waits for"},
       {"peer-host", "the peer's host does not acknowledge data; check the network"},
       {"handshake", "the peer has yet to accept or confirm the connection"}};
-  std::puts("\nPOSTED is requests/receives.");
+  std::puts("\nOUT is this end's sends, writes and reads. IN is messages, not the peer's RDMA.");
+  std::puts("POSTED is requests/receives.");
   for (const auto& [wait, meaning] : meanings) {
     if (waits.contains(wait)) print_line(fmt::format("{}: {}.", wait, meaning), 2);
   }
@@ -81,7 +82,8 @@ void explain(const std::set<std::string>& waits) {
 }  // namespace
 
 void print_jobs(const std::vector<Job>& jobs) {
-  if (jobs.empty()) std::puts("No process that this user may look at has an IA open.");
+  if (jobs.empty())
+    std::puts("No process that this user can see in this network namespace has an IA open.");
   std::set<std::string> waits;
   for (const Job& job : jobs) {
     if (&job != &jobs.front()) std::puts("");

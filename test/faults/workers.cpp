@@ -152,6 +152,31 @@ TEST_P(Workers, ClosingEndsTheWaitsOfEach) {
   crew.join();
 }
 
+TEST_P(Workers, ClosingOutlastsAnAgentThatUsesAnotherWorker) {
+  constexpr Rounds rounds{.quick = 60, .quick_guest = 2, .full = 2000, .full_guest = 20};
+  struct Task {
+    DAT_EVD_HANDLE evd;
+    std::atomic<bool> begun;
+  };
+  const auto dequeue_until_closed = [](DAT_PVOID data, DAT_EVD_HANDLE /*trigger*/) {
+    auto& task = *static_cast<Task*>(data);
+    task.begun = true;
+    for (DAT_EVENT event; dat_evd_dequeue(task.evd, &event) == DAT_QUEUE_EMPTY;) {
+    }
+  };
+  for (unsigned round = 0; round < rounds.count(); ++round) {
+    Adapter adapter(name());
+    adapter.endpoint();
+    Task task{adapter.endpoint().recv_evd, false};
+    DAT_CNO_HANDLE cno = DAT_HANDLE_NULL;
+    must(dat_cno_create(adapter.ia(), {&task, dequeue_until_closed}, &cno));
+    const DAT_EVENT event{.event_number = DAT_SOFTWARE_EVENT};
+    must(dat_evd_post_se(adapter.evd(DAT_EVD_SOFTWARE_FLAG, 4, cno), &event));
+    eventually([&] { return task.begun.load(); });
+    must(adapter.close());
+  }
+}
+
 /// A page that stalls whoever touches it, until it is released.
 class SlowPage {
  public:
