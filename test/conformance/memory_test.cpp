@@ -8,6 +8,7 @@
 #include "test/conformance/fixture.hpp"
 #include "test/conformance/mapping.hpp"
 #include "test/support/descriptor.hpp"
+#include "test/support/temporary_file.hpp"
 
 namespace conformance {
 namespace {
@@ -197,7 +198,7 @@ TEST_F(Lmrs, AreRefusedUnlessEveryPageAllowsWhatIsAsked) {
     must_syscall(mprotect(inner_page, page, PROT_NONE), "mprotect");
     EXPECT_FALSE(registers(read_rights)) << size;
 
-    const Descriptor file(open(P_tmpdir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+    const Descriptor file(open(TemporaryFile().path().c_str(), O_RDWR | O_CLOEXEC));
     must_syscall(ftruncate(file.get(), static_cast<off_t>(page)), "ftruncate");
     ASSERT_EQ(mmap(inner_page - page, 2 * page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
                    file.get(), 0),
