@@ -367,7 +367,7 @@ TEST_F(Datinfo, CheckNoticesATransferThatFails) {
 TEST(Guest, DevicesAreListedFirstAndOpenUnderEveryApi) {
   const DatConf empty;
   const std::string names = run_shell(datinfo + "| cut -d' ' -f1 | tr '\\n' ' '").out;
-  EXPECT_TRUE(names.starts_with("NAME rxe0 siw0 tcp-")) << names;
+  EXPECT_TRUE(names.starts_with("NAME rxe0 siw0 auto tcp-")) << names;
   EXPECT_TRUE(exchanged(run_shell(exchange("udapl1", "rxe0", "kdapl", "rxe0a"))));
   EXPECT_TRUE(contains(run_shell(datinfo + "rxe0b").err, "no adapter has that name"));
 }
