@@ -147,6 +147,7 @@ class Auto : public TwoHosts {
     Child child([&](const Channel& test) {
       first();
       End(std::string("auto"), 64, test, End::Role::calls).prove_alive();
+      _exit(0);  // LeakSanitizer cannot examine a process that has changed its user.
     });
     const End end("auto", 64, child.channel(), End::Role::listens);
     child.join();
