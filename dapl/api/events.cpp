@@ -67,11 +67,8 @@ DAT_RETURN evd_free(DAT_EVD_HANDLE handle) {
   if (evd.dequeue(event)) return DAT_SUCCESS;
   const bool step_aside = poller.should_step_aside();
   held.unlock();
-  if (step_aside) {
-    lock.step_aside();
-  } else {
-    relax();
-  }
+  // A caller that spins needs no relax(): taking the lock again keeps its looks from running ahead.
+  if (step_aside) lock.step_aside();
   return DAT_QUEUE_EMPTY;  // Bare: consumers compare it without masking.
 }
 

@@ -217,7 +217,8 @@ class Ucx(Peer):
         line = f"result -t {test} -s {size} -n {iterations} -w {iterations // 8 + 2}"
         line += "" if latency else f" -O {window}"
         # Otherwise the receiver is handed a pointer into UCX's buffer, and no byte is delivered.
-        line += " -y" if test == "ucp_am_lat" and size > CACHE_LINE else ""
+        # Larger messages go by rendezvous, which delivers them, and with which -y can crash.
+        line += " -y" if test == "ucp_am_lat" and CACHE_LINE < size <= 8192 else ""
         server, client = self.pair(adapter)
         server.tell(line)
         client.tell(line)
