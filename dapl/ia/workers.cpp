@@ -12,9 +12,11 @@ namespace {
 /// Outlasts one poll of a bulk transfer.
 constexpr std::chrono::milliseconds patience_with_a_worker{1};
 
+/// Not a local static, whose guard a fork could catch held.
+const std::size_t processors = std::thread::hardware_concurrency();
+
 /// A thread often has two groups, such as one for each direction.
 std::size_t useful_workers() noexcept {
-  static const std::size_t processors = std::thread::hardware_concurrency();
   return std::clamp<std::size_t>(2 * processors, 4, max_workers);
 }
 

@@ -78,7 +78,7 @@ bool can_be_read(std::uintptr_t address) noexcept {
 
 /// Returns 0 or an errno.
 int populate(std::span<std::byte> memory, bool writing) noexcept {
-  static const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
   const std::uintptr_t lead = reinterpret_cast<std::uintptr_t>(memory.data()) % page;
   const int advice = writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
   return madvise(memory.data() - lead, lead + memory.size(), advice) == 0 ? 0 : errno;

@@ -34,8 +34,9 @@ void* run(void* argument) {
 }
 
 /// The C library takes a thread's thread-local variables out of its stack, and a Fortran program's
-/// can be of any size.
-std::size_t thread_local_bytes() noexcept {
+/// can be of any size. This is counted once, at load: in the child of a fork, the lock that
+/// dl_iterate_phdr takes may belong to a thread that is gone.
+const std::size_t thread_local_bytes = []() noexcept {
   std::size_t total = 0;
   dl_iterate_phdr(
       [](dl_phdr_info* module, std::size_t, void* sum) {
@@ -47,7 +48,7 @@ std::size_t thread_local_bytes() noexcept {
       },
       &total);
   return total;
-}
+}();
 
 /// A real-time thread never gives way to one of its own priority, so a consumer that spins on
 /// memory would starve the thread that is to fill it. The new thread gets a higher priority, or
@@ -68,7 +69,7 @@ void outrank_real_time_creator(pthread_t thread) noexcept {
 Thread::Thread(const char* name, Runs runs, std::function<void()> body) {
   auto start = std::make_unique<Start>(Start{name, std::move(body)});
   const std::size_t stack =
-      (runs == Runs::consumer_code ? consumer_stack : library_stack) + thread_local_bytes();
+      (runs == Runs::consumer_code ? consumer_stack : library_stack) + thread_local_bytes;
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, stack);

@@ -1,10 +1,13 @@
 // Promise 9: after a fork the parent carries on, and the child can exit or open its own adapter.
 #include <fcntl.h>
+#include <link.h>
 #include <sys/mman.h>
 
 #include <atomic>
+#include <barrier>
 #include <cstdlib>
 #include <future>
+#include <thread>
 
 #include "test/faults/census.hpp"
 #include "test/faults/remote.hpp"
@@ -127,6 +130,21 @@ TEST_P(Fork, WhileOtherThreadsAreInTheLibrary) {
   }
   enough = true;
   churn.get();
+}
+
+TEST_P(Fork, WhileAnotherThreadWalksTheLoadedLibraries) {
+  if (thread_sanitizer || address_sanitizer) GTEST_SKIP() << "their runtimes walk them too";
+  exchange_on_new_adapters(name());
+  std::barrier<> in_step(2);
+  const auto linger = [](dl_phdr_info* /*module*/, std::size_t /*size*/, void* barrier) {
+    for (int step = 0; step < 2; ++step) static_cast<std::barrier<>*>(barrier)->arrive_and_wait();
+    return 1;
+  };
+  const std::jthread walker([&] { dl_iterate_phdr(linger, &in_step); });
+  in_step.arrive_and_wait();
+  Child child([](const Channel&) { exchange_on_new_adapters(name()); });
+  in_step.arrive_and_wait();
+  EXPECT_NO_THROW(child.join());
 }
 
 TEST_P(Fork, ExitReturnsWhileAnotherThreadWaits) {
