@@ -4,6 +4,8 @@
 #include <limits>
 #include <mutex>
 
+#include "dapl/progress/spin_policy.hpp"
+
 namespace dapl {
 namespace {
 
@@ -183,16 +185,22 @@ void Poller::begin_sleep(Bell* bell) noexcept {
   leave_siblings();
 }
 
-void Poller::end_sleep() noexcept {
+void Poller::end_sleep(bool returns_soon) noexcept {
   has_sleeper_ = false;
   sleepers_bell_ = nullptr;
+  if (returns_soon && !leased()) take_lease();
   update_arming();
 }
 
 void Poller::serve_unattended() noexcept {
-  if (!lock_.try_lock() && !lock_.try_lock_until(Clock::now() + threads_patience)) return;
+  const bool caller_inside = !lock_.try_lock();
+  if (caller_inside && !lock_.try_lock_until(Clock::now() + threads_patience)) return;
   const std::lock_guard held(lock_, std::adopt_lock);
-  if (watched_by_thread_) serve();
+  if (!watched_by_thread_) return;
+  // Work that the caller was about to do itself must not set it back on its way to a lease.
+  if (!caller_inside) restart_call_count();
+  turn();
+  drain();
 }
 
 bool Poller::review_lease() noexcept {
@@ -203,10 +211,14 @@ bool Poller::review_lease() noexcept {
   const std::uint64_t polls = polls_.load(std::memory_order_relaxed);
   const bool calling = reviewed_calls_.exchange(calls) - calls >= busy_calls;
   const bool polling = std::exchange(reviewed_polls_, polls) != polls;
-  if ((calling && polling) || !lock_.try_lock_until(Clock::now() + threads_patience)) return true;
+  if (calling && polling) return true;
+  // A caller that moves bulk data makes few calls, but is nearly always inside one.
+  if (!lock_.try_lock() && (polling || !lock_.try_lock_until(Clock::now() + threads_patience)))
+    return true;
 
   const std::lock_guard held(lock_, std::adopt_lock);
   if (!leased()) return false;
+  if (Clock::now() - leased_at_ < spin_time) return true;  // Too young to judge.
   const bool neglected = serve();
   if (calling && !neglected) return true;
   if (neglected) {

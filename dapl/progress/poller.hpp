@@ -104,7 +104,8 @@ class Poller {
   bool leased() const noexcept { return leased_.load(std::memory_order_relaxed); }
   /// Ends the lease. `bell`, unless null, rings if other callers take a new one.
   void begin_sleep(Bell* bell) noexcept;
-  void end_sleep() noexcept;
+  /// A caller that `returns_soon` gets the lease that it would have earned by spinning.
+  void end_sleep(bool returns_soon) noexcept;
   /// Polls until nothing is left or its time is up, and then leaves the reactor readable. True if
   /// it got anywhere.
   bool drain() noexcept;

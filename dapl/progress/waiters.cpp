@@ -32,7 +32,7 @@ class Waiters::Asleep {
   Asleep& operator=(const Asleep&) = delete;
   ~Asleep() {
     stop_listening();
-    if (on_reactor_) poller().end_sleep();
+    if (on_reactor_) poller().end_sleep(returns_soon_);
     waiters_.idle_sleepers_.splice_after(waiters_.idle_sleepers_.before_begin(), own_);
   }
 
@@ -46,6 +46,8 @@ class Waiters::Asleep {
     return own_.empty() ? Sleeper::nap(signals) : own_.front().sleep(signals, reactor, deadline);
   }
 
+  void expect_return() noexcept { returns_soon_ = true; }
+
   /// The thread is awake, so its own event need not ring the bell.
   void stop_listening() noexcept { waiter_.bell_ = nullptr; }
 
@@ -55,6 +57,7 @@ class Waiters::Asleep {
   Waiters& waiters_;
   Waiter& waiter_;
   bool on_reactor_;
+  bool returns_soon_ = false;
   std::forward_list<Sleeper> own_;
 };
 
@@ -123,17 +126,22 @@ Waiters::Spun Waiters::spin(Waiter& waiter, Deadline deadline) noexcept {
 
 void Waiters::sleep(Waiter& waiter, const SignalRule& signals, Deadline deadline) {
   Asleep asleep(*this, waiter);
+  const auto note_sleep = [&](Clock::duration length, Deadline now) {
+    const bool core_shared = core_.is_shared(now);
+    waiter.history_.note_sleep(length, core_shared);
+    // Waking the progress thread for the moment between two such waits would take more of the core.
+    if (core_shared && length < spin_time) asleep.expect_return();
+  };
   // The transport is armed now, so what this last look misses makes the reactor readable.
   if (asleep.on_reactor()) poller_.drain();
-  if (waiter.wake_ != Wake::none)
-    return waiter.history_.note_sleep({}, core_.is_shared(Clock::now()));
+  if (waiter.wake_ != Wake::none) return note_sleep(Clock::duration::zero(), Clock::now());
 
   const Deadline start = Clock::now();
   const Sleeper::Woken woken = asleep.sleep(signals, deadline);
   const Deadline end = Clock::now();
   asleep.stop_listening();
   if (woken.interrupted) waiter.wake(Wake::interrupted);
-  if (end < deadline) waiter.history_.note_sleep(end - start, core_.is_shared(end));
+  if (end < deadline) note_sleep(end - start, end);
   if (!asleep.on_reactor()) return;
   waiter.defers_ = poller_.leased();
   if (woken.readable) poller_.serve();

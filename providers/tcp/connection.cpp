@@ -48,6 +48,7 @@ Connection::Connection(Transport& transport, ConnectionHost& host,
 // and go together.
 void Connection::post_request(const Work& work) noexcept {
   response_delay_.on_request();
+  transport_.note_request();
   if (wants_to_write_) return;
   if (std::exchange(written_in_round_, transport_.round()) == transport_.round()) {
     deferred_bytes_ += min_frame_size + work.length;

@@ -17,6 +17,10 @@ constexpr int max_private_data = 244;
 /// out, once it has been busy for long enough to repay the two system calls.
 constexpr std::uint32_t busy_polls_to_unwatch = 32;
 
+/// A read that finds nothing costs as much as some fifty polls without one. Unless the peer has
+/// something to answer, the next read therefore waits for a few polls.
+constexpr std::uint32_t polls_per_unprompted_read = 4;
+
 /// While closing or exiting, each sign that a peer is taking data earns it this much more time.
 constexpr std::chrono::seconds linger_extension{5};
 
@@ -69,7 +73,13 @@ void Transport::flush_deferred() noexcept {
 }
 
 bool Transport::poll_busiest() noexcept {
-  if (busiest_ == nullptr || busiest_->receive() == 0) return false;
+  // While armed, the reactor watches this socket too.
+  if (busiest_ == nullptr || (!answer_due_ && (armed_ || round_ < next_read_round_))) return false;
+  if (busiest_->receive() == 0) {
+    next_read_round_ = round_ + polls_per_unprompted_read;
+    return false;
+  }
+  answer_due_ = false;
   active_ = true;
   if (busiest_ != nullptr && !armed_ && ++busy_polls_ == busy_polls_to_unwatch)
     busiest_->set_polled(true);
@@ -78,6 +88,7 @@ bool Transport::poll_busiest() noexcept {
 
 void Transport::note_input(Connection& connection) noexcept {
   active_ = true;
+  answer_due_ = false;
   if (last_active_ == &connection) {
     busiest_ = last_active_;
     return;

@@ -64,6 +64,8 @@ class Transport final : public soft::Transport {
     if (!delivery_timer_.running()) delivery_timer_.start(delivery_check_interval);
   }
 
+  /// The consumer has posted a request, which the peer may answer.
+  void note_request() noexcept { answer_due_ = true; }
   /// The reactor found input on this connection. After twice in a row it counts as the busiest,
   /// which poll() reads without asking epoll first.
   void note_input(Connection& connection) noexcept;
@@ -117,8 +119,11 @@ class Transport final : public soft::Transport {
   /// Polls that found input on it, since it became the busiest or a thread last slept.
   std::uint32_t busy_polls_ = 0;
   bool armed_ = false;
+  /// Whether a request has been posted since the last input.
+  bool answer_due_ = false;
   bool active_ = false;
   std::uint64_t round_ = 1;
+  std::uint64_t next_read_round_ = 0;
   Batch batch_;
 };
 
