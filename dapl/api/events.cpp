@@ -82,10 +82,27 @@ DAT_RETURN evd_free(DAT_EVD_HANDLE handle) {
 DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) noexcept {
   if (event != nullptr) [[likely]] {
     if (const ShortPath<Evd> evd{handle}) [[likely]] {
-      return evd->try_dequeue(*event) ? finish(evd.lock()) : poll_and_dequeue(*evd, *event);
+      return evd->try_dequeue(event) ? finish(evd.lock()) : poll_and_dequeue(*evd, *event);
     }
   }
   return lock_and_dequeue(handle, event);
+}
+
+/// `held` is the EVD if its lock is held, which this takes over, and otherwise null.
+[[gnu::noinline]] DAT_RETURN dequeue_any_head(DAT_EVD_HANDLE handle, void* head,
+                                              Evd* held) noexcept {
+  DAT_EVENT event;
+  const DAT_RETURN code =
+      held != nullptr ? poll_and_dequeue(*held, event) : lock_and_dequeue(handle, &event);
+  if (code == DAT_SUCCESS) std::memcpy(head, &event, dat::event_head_size);
+  return code;
+}
+
+DAT_RETURN evd_dequeue_head(DAT_EVD_HANDLE handle, void* head) noexcept {
+  if (const ShortPath<Evd> evd{handle}) [[likely]] {
+    return evd->try_dequeue(head) ? finish(evd.lock()) : dequeue_any_head(nullptr, head, &*evd);
+  }
+  return dequeue_any_head(handle, head, nullptr);
 }
 
 [[gnu::noinline]] DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout,
@@ -243,6 +260,7 @@ void install_event_calls(DAT_PROVIDER& table, dat::NativeCalls& native) {
   table.evd_disable_func = entry<evd_switch<&Evd::set_enabled, false>>;
   table.evd_set_unwaitable_func = entry<evd_switch<&Evd::set_waitable, false>>;
   table.evd_clear_unwaitable_func = entry<evd_switch<&Evd::set_waitable, true>>;
+  native.evd_dequeue_head = evd_dequeue_head;
   native.evd_set_upcall = entry<evd_set_upcall>;
   native.evd_get_upcall = entry<evd_get_upcall>;
 

@@ -104,8 +104,9 @@ class Evd final : public Object, public Caller {
 
   Poller& poller() const noexcept { return *poller_; }
 
-  /// The short path's dequeue(). False, with nothing changed, unless the next event is a plain one.
-  [[gnu::always_inline]] bool try_dequeue(DAT_EVENT& event) noexcept {
+  /// The short path's dequeue(). False, with nothing changed, unless the next event is a plain one,
+  /// which is no more than its head.
+  [[gnu::always_inline]] bool try_dequeue(void* head) noexcept {
     if (queue_.empty() || has_waiter()) return false;
     QueuedEvent& queued = queue_.front();
     if (queued.chores.none()) [[likely]] {
@@ -116,8 +117,7 @@ class Evd final : public Object, public Caller {
     }
     ++counters_.dequeues_at_once;
     queue_.pop(queued);
-    std::memcpy(&event, &queued.event,
-                offsetof(DAT_EVENT, event_data) + sizeof(DAT_DTO_COMPLETION_EVENT_DATA));
+    std::memcpy(head, &queued.event, dat::event_head_size);
     return true;
   }
 

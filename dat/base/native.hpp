@@ -5,6 +5,8 @@
 #include <dat2/dapple.h>
 #include <dat2/udat.h>
 
+#include <cstddef>
+
 #include "dat/base/export.hpp"
 #include "dat/base/handle_arena.hpp"
 
@@ -32,6 +34,10 @@ struct NativeAttributes {
   DAT_VLEN max_lmr_size;
 };
 
+/// The part of an event that every version of DAT has. It ends with the data of a completion.
+inline constexpr std::size_t event_head_size =
+    offsetof(DAT_EVENT, event_data) + sizeof(DAT_DTO_COMPLETION_EVENT_DATA);
+
 /// `DAT_PROVIDER::extension` of every handle in the arena points to one of these. Each call checks
 /// its handles and arguments, and numbers them in its errors as the kDAPL call does.
 struct NativeCalls {
@@ -54,6 +60,8 @@ struct NativeCalls {
   /// The LMR of the RMR's IA that has this key. The bind of DAT 1.2 names it by nothing else.
   auto(*lmr_of_context)(DAT_RMR_HANDLE, DAT_LMR_CONTEXT, DAT_LMR_HANDLE*) -> DAT_RETURN;
   auto(*ep_transport)(DAT_EP_HANDLE, const char** name) -> DAT_RETURN;
+  /// As dat_evd_dequeue, but fills in only `event_head_size` bytes. `head` is not null.
+  auto(*evd_dequeue_head)(DAT_EVD_HANDLE, void* head) -> DAT_RETURN;
 };
 
 /// Called from a plug-in's dat_provider_init and dat_provider_fini: adds the table to, or removes

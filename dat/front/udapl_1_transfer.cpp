@@ -135,30 +135,33 @@ DAT_RETURN synchronize(DAT_IA_HANDLE ia, const DAT_LMR_TRIPLET* segments, DAT_VL
   return DAT_SUCCESS;
 }
 
-[[gnu::always_inline]] inline void translate(const ::DAT_EVENT& from, DAT_EVENT& to) {
-  // 2.0 added fields at the end of each kind, and made the length of a completion shorter.
+/// Turns the head of a 2.0 event into a 1.2 event, where it lies. 2.0 added fields at the end of
+/// each kind, and made the length of a completion shorter.
+[[gnu::always_inline]] inline void translate(DAT_EVENT& event) {
   using Completion = ::DAT_DTO_COMPLETION_EVENT_DATA;
+  static_assert(sizeof event == event_head_size);
   static_assert(offsetof(Completion, status) == offsetof(DAT_DTO_COMPLETION_EVENT_DATA, status));
-  // A 2.0 peer's write with immediate data uses up a receive, which must still complete.
-  if (from.event_number != DAT_DTO_COMPLETION_EVENT) [[unlikely]] {
-    std::memcpy(&to, &from, sizeof to);
-    if (from.event_number != DAT_IB_EXTENSION_RANGE_BASE) return;
-    to.event_number = DAT_DTO_COMPLETION_EVENT;
-  } else {
-    std::memcpy(&to, &from, offsetof(DAT_EVENT, event_data) + offsetof(Completion, operation));
+  if (event.event_number != DAT_DTO_COMPLETION_EVENT) [[unlikely]] {
+    // A 2.0 peer's write with immediate data uses up a receive, which must still complete.
+    if (event.event_number != DAT_IB_EXTENSION_RANGE_BASE) return;
+    event.event_number = DAT_DTO_COMPLETION_EVENT;
   }
-  to.event_data.dto_completion_event_data.transfered_length =
-      from.event_data.dto_completion_event_data.transfered_length;
+  auto& completion = event.event_data.dto_completion_event_data;
+  DAT_SEG_LENGTH length = 0;
+  std::memcpy(
+      &length,
+      reinterpret_cast<const std::byte*>(&completion) + offsetof(Completion, transfered_length),
+      sizeof length);
+  completion.transfered_length = length;
 }
 
 [[gnu::always_inline]] inline DAT_RETURN dequeue(const DAT_PROVIDER& table, DAT_EVD_HANDLE evd,
                                                  DAT_EVENT& event) {
-  ::DAT_EVENT taken;
-  const DAT_RETURN code = table.evd_dequeue_func(evd, &taken);
+  const DAT_RETURN code = native_calls(table).evd_dequeue_head(evd, &event);
   if (code != DAT_SUCCESS) [[unlikely]] {
     return answer(code);
   }
-  translate(taken, event);
+  translate(event);
   return code;
 }
 
@@ -247,7 +250,10 @@ DAT_CALL(evd_wait, DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT threshold,
   ::DAT_EVENT taken;
   const DAT_RETURN code =
       table->evd_wait_func(evd, timeout, threshold, unless_null(event, taken), more);
-  if (code == DAT_SUCCESS && event != nullptr) translate(taken, *event);
+  if (code == DAT_SUCCESS && event != nullptr) {
+    std::memcpy(event, &taken, sizeof *event);
+    translate(*event);
+  }
   return answer(code);
 }
 
