@@ -44,7 +44,7 @@ DAT_RETURN rmr_free(DAT_RMR_HANDLE handle) {
 DAT_RETURN lmr_of_context(DAT_RMR_HANDLE handle, DAT_LMR_CONTEXT key, DAT_LMR_HANDLE* result) {
   const Locked<Rmr> rmr(handle);
   if (!rmr) return stale<Rmr>();
-  const Extent* extent = rmr->adapter().keys().extents().find(key);
+  const Extent* extent = rmr->adapter().keys().find(key);
   if (extent == nullptr) return unknown_key(rmr->adapter(), key);
   *result = extent->lmr->handle();
   return DAT_SUCCESS;

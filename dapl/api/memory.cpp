@@ -115,7 +115,7 @@ DAT_RETURN lmr_sync(DAT_IA_HANDLE handle, const DAT_LMR_TRIPLET* triplets, DAT_V
   }
   for (const DAT_LMR_TRIPLET& triplet : std::span(triplets, count)) {
     if (triplet.segment_length == 0) continue;
-    const Extent* extent = adapter->keys().extents().find(triplet.lmr_context);
+    const Extent* extent = adapter->keys().find(triplet.lmr_context);
     if (extent == nullptr || !extent->contains(triplet.virtual_address, triplet.segment_length)) {
       return bad_argument(DAT_INVALID_ARG2, "a segment does not lie in the LMR of its key");
     }

@@ -204,11 +204,11 @@ void Endpoint::count_silent_streams(int change) noexcept {
 void Endpoint::update_short_limits() noexcept {
   const Capabilities& can = adapter().capabilities();
   short_ = {.length = std::min(can.max_message_size, can.max_rdma_size),
-            .unreaped = links_.srq ? &links_.srq->unreaped() : nullptr};
+            .unreaped = links_.srq ? &links_.srq->unreaped() : nullptr,
+            .watermark = std::min(soft_watermark_, hard_watermark_)};
   if (!links_.pz || silenced_) return;
   if (transition(state_, Input::post_receive).action == Action::proceed && !links_.srq) {
-    short_.receives =
-        std::min({receive_capacity(links_, attributes_), soft_watermark_, hard_watermark_});
+    short_.receives = std::min(receive_capacity(links_, attributes_), short_.watermark);
   }
   if (state_ != states::connected || DatagramPeers::of(*this)) return;
   if (!receives_failed_ && !attributes_.wakes_only_if_solicited()) {

@@ -88,8 +88,9 @@ class Endpoint final : public ConnectionHost, public Object, private SrqWaiter {
     return &work;
   }
   [[gnu::always_inline]] bool resolve_one(const DAT_LMR_TRIPLET& triplet, Direction direction,
-                                          std::uint64_t& address) const noexcept {
-    return adapter().keys().resolve_one(triplet, links_.pz, direction, address);
+                                          std::uint64_t& address) noexcept {
+    RecentKey& recent = direction == Direction::sink ? short_.sink : short_.source;
+    return adapter().keys().resolve_one(triplet, links_.pz, direction, recent, address);
   }
   void start_request(const Work& work) noexcept {
     requests_.push();
@@ -172,6 +173,9 @@ class Endpoint final : public ConnectionHost, public Object, private SrqWaiter {
     Evd* request_evd = nullptr;
     Evd* receive_evd = nullptr;
     DAT_COUNT* unreaped = nullptr;
+    /// The lower of the two watermarks.
+    std::uint32_t watermark = no_watermark;
+    RecentKey source{}, sink{};
   };
 
   [[gnu::always_inline]] void complete_short(Operation operation, std::uint64_t cookie,
@@ -191,7 +195,7 @@ class Endpoint final : public ConnectionHost, public Object, private SrqWaiter {
   void count_silent_streams(int change) noexcept;
   void update_short_limits() noexcept;
   void check_watermarks() noexcept {
-    if (receives_.size() > std::min(soft_watermark_, hard_watermark_)) report_watermarks();
+    if (receives_.size() > short_.watermark) report_watermarks();
   }
   [[gnu::cold]] void report_watermarks() noexcept;
   void log_transition(DAT_EP_STATE from, Input input, DAT_EVENT_NUMBER event) const noexcept;

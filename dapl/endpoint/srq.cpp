@@ -9,6 +9,7 @@ Srq::Srq(Adapter& adapter, Pz& pz, DAT_COUNT depth, DAT_COUNT segments)
   reserve(depth);
   device_queue_ = adapter.transport().create_shared_queue(
       pz.zone(), static_cast<std::uint32_t>(depth), static_cast<std::uint32_t>(segments));
+  if (!device_queue_) short_length_ = adapter.capabilities().max_message_size;
 }
 
 Srq::~Srq() {

@@ -41,9 +41,10 @@ class Srq final : public Object {
   [[gnu::always_inline]] bool try_post(const DAT_LMR_TRIPLET& triplet,
                                        DAT_DTO_COOKIE cookie) noexcept {
     std::uint64_t address = 0;
-    if (device_queue_ || first_free_ == none || available_ >= depth_ || !waiters_.empty() ||
-        triplet.segment_length - 1 >= adapter().capabilities().max_message_size ||
-        !adapter().keys().resolve_one(triplet, pz_, Direction::sink, address)) [[unlikely]] {
+    if (first_free_ == none || available_ >= depth_ || !waiters_.empty() ||
+        triplet.segment_length - 1 >= short_length_ ||
+        !adapter().keys().resolve_one(triplet, pz_, Direction::sink, recent_key_, address))
+        [[unlikely]] {
       return false;
     }
     Work& work = slots_[first_free_];
@@ -101,6 +102,9 @@ class Srq final : public Object {
   /// The watermark until its event has been raised, and then 0.
   DAT_COUNT armed_watermark_ = 0;
   bool failed_ = false;
+  /// The longest receive that try_post() takes; 0 if the device has to be told of each.
+  std::uint32_t short_length_ = 0;
+  RecentKey recent_key_;
 
   /// Reserved for the whole depth, and touched only as far as needed. A free slot has no segments.
   std::vector<Work> slots_;

@@ -72,6 +72,22 @@ bool KeySpace::lies_in(const Work& work, const Pz* pz) const noexcept {
   });
 }
 
+void KeySpace::add(const Region& region, Extent& extent) {
+  enter(extents_, region.local_key(), extent);
+  try {
+    if (extent.remotely_writable) enter(remote_sinks_, region.remote_key(), extent);
+  } catch (...) {
+    extents_.erase(region.local_key());
+    throw;
+  }
+}
+
+void KeySpace::remove(const Region& region, const Extent& extent) noexcept {
+  ++generation_;
+  extents_.erase(region.local_key());
+  if (extent.remotely_writable) remote_sinks_.erase(region.remote_key());
+}
+
 void KeySpace::Resolved::truncate(std::uint64_t new_length) noexcept {
   while (length > new_length) {
     Segment& last = segments[count - 1];

@@ -7,17 +7,6 @@
 #include "dapl/memory/lmr.hpp"
 
 namespace dapl {
-namespace {
-
-template <class T>
-void enter(KeyTable<T>& table, Key key, T& value) {
-  if (table.find(key) != nullptr) {
-    throw Error(dat::error(DAT_INTERNAL_ERROR), "the provider gave out the key %#x twice", key);
-  }
-  table.insert(key, value);
-}
-
-}  // namespace
 
 Rights Range::rights() const noexcept {
   return {.local_write = (privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) != 0,
@@ -28,30 +17,22 @@ Rights Range::rights() const noexcept {
 
 Registration::Registration(Lmr& owner, Pz* pz, const Range& range, Rights rights)
     : adapter_(owner.adapter()),
-      extent_{.pz = pz,
-              .start = range.zero_based ? 0 : reinterpret_cast<std::uintptr_t>(range.address),
-              .length = range.length,
-              .base = reinterpret_cast<std::uintptr_t>(range.address),
-              .writable = range.rights().local_write,
-              .remotely_writable = rights.remote_write,
-              .lmr = &owner},
+      extent_{{.start = range.zero_based ? 0 : reinterpret_cast<std::uintptr_t>(range.address),
+               .length = range.length,
+               .base = reinterpret_cast<std::uintptr_t>(range.address)},
+              pz,
+              range.rights().local_write,
+              rights.remote_write,
+              &owner},
       region_(
           adapter_.transport().create_region({pz != nullptr ? &pz->zone() : nullptr, range.address,
                                               range.length, rights, range.zero_based})) {
-  KeySpace& keys = adapter_.keys();
-  enter(keys.extents(), region_->local_key(), extent_);
-  try {
-    if (extent_.remotely_writable) enter(keys.remote_sinks(), region_->remote_key(), extent_);
-  } catch (...) {
-    keys.extents().erase(region_->local_key());
-    throw;
-  }
+  adapter_.keys().add(*region_, extent_);
   if (pz != nullptr) adapter_.tally().registered_bytes.add(extent_.length);
 }
 
 Registration::~Registration() {
-  adapter_.keys().extents().erase(region_->local_key());
-  if (extent_.remotely_writable) adapter_.keys().remote_sinks().erase(region_->remote_key());
+  adapter_.keys().remove(*region_, extent_);
   if (extent_.pz != nullptr) adapter_.tally().registered_bytes.live -= extent_.length;
 }
 
@@ -146,7 +127,7 @@ DAT_LMR_TRIPLET local_triplet_for(Adapter& adapter, const DAT_RMR_TRIPLET& sink)
   if (const Binding* binding = adapter.keys().bindings().find(sink.rmr_context)) {
     registration = &binding->underlying();
     range = binding->range();
-  } else if (const Extent* extent = adapter.keys().remote_sinks().find(sink.rmr_context);
+  } else if (const Extent* extent = adapter.keys().find_remote_sink(sink.rmr_context);
              extent != nullptr && extent->lmr->parameters().rmr_context == sink.rmr_context) {
     registration = extent->lmr->registration();
     range = extent->lmr->range();
@@ -157,7 +138,7 @@ DAT_LMR_TRIPLET local_triplet_for(Adapter& adapter, const DAT_RMR_TRIPLET& sink)
                 adapter.label(), sink.rmr_context);
   }
   const auto base = reinterpret_cast<std::uintptr_t>(range.address);
-  const Extent window{.start = range.zero_based ? 0 : base, .length = range.length, .base = base};
+  const Bounds window{.start = range.zero_based ? 0 : base, .length = range.length, .base = base};
   if (!window.contains(sink.virtual_address, sink.segment_length)) {
     throw Error(dat::invalid_parameter(DAT_INVALID_ARG2),
                 "%s: cannot read into key %#x: the triplet lies outside the RMR", adapter.label(),

@@ -78,6 +78,41 @@ TEST_P(Delivery, NothingLandsOnceARegionIsFreed) {
   }
 }
 
+// A queue remembers the key of its last post.
+TEST_P(Delivery, AKeyThatHasJustServedIsCheckedAgain) {
+  ConnectedPair pair(name());
+  Adapter& adapter = pair.client_side;
+  const auto post = [&](auto call, DAT_EP_HANDLE endpoint, DAT_LMR_TRIPLET segment) {
+    return DAT_GET_TYPE(call(endpoint, 1, &segment, cookie(0), DAT_COMPLETION_DEFAULT_FLAG));
+  };
+  const Buffer freed = adapter.buffer(8);
+  const Buffer read_only = adapter.buffer(8, DAT_MEM_PRIV_LOCAL_READ_FLAG);
+  const Buffer far = pair.server_side.buffer(8);
+  for (const Buffer& source : {read_only, freed}) {
+    pair.server.recv(far);
+    pair.client.send(source);
+    next_success(pair.client.request_evd);
+    next_success(pair.server.recv_evd);
+    EXPECT_NE(post(dat_ep_post_send, pair.client.handle,
+                   {source.local().virtual_address, 9, source.local().lmr_context}),
+              DAT_SUCCESS);
+    EXPECT_NE(post(dat_ep_post_recv, pair.client.handle, read_only.local()), DAT_SUCCESS);
+  }
+  pair.client.recv(freed);
+  pair.server.send(far);
+  next_success(pair.client.recv_evd);
+  must(dat_lmr_free(freed.lmr));
+  EXPECT_NE(post(dat_ep_post_send, pair.client.handle, freed.local()), DAT_SUCCESS);
+  EXPECT_NE(post(dat_ep_post_recv, pair.client.handle, freed.local()), DAT_SUCCESS);
+
+  const Endpoint moved = adapter.endpoint();
+  const Buffer left_behind = adapter.buffer(8);
+  moved.recv(left_behind);
+  const DAT_EP_PARAM change{.pz_handle = adapter.new_pz()};
+  must(dat_ep_modify(moved.handle, DAT_EP_FIELD_PZ_HANDLE, &change));
+  EXPECT_NE(post(dat_ep_post_recv, moved.handle, left_behind.local()), DAT_SUCCESS);
+}
+
 TEST(Keys, OnTcpSayNothingAboutEachOther) {
   if (in_guest()) GTEST_SKIP() << "a device chooses its own keys";
   constexpr int count = 2048;
