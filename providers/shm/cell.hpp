@@ -128,22 +128,26 @@ struct Place {
   std::uint32_t offset;
 };
 
+/// Finds room for `size` bytes in an arena, and moves `used` past them. Returns their offset.
+constexpr std::uint32_t allot(std::uint32_t capacity, std::uint32_t& used,
+                              std::uint32_t size) noexcept {
+  std::uint32_t offset = used & (capacity - 1);
+  if (size > capacity - offset) [[unlikely]] {
+    used += capacity - offset;
+    offset = 0;
+  }
+  used += (size + cache_line - 1) & ~(cache_line - 1);
+  return offset;
+}
+
 /// Finds room for `size` bytes in a cell whose body starts with `prefix` others, and moves
 /// `position` past them. Both ends work this out, so no offset is ever taken from the peer.
 constexpr Place allot(const Geometry& geometry, Position& position, std::uint32_t prefix,
                       std::uint32_t size) noexcept {
   ++position.cells;
   if (size <= cell_body - prefix) return {Store::cell, prefix};
-  const bool small = size <= max_small;
-  std::uint32_t& used = small ? position.small : position.bulk;
-  const std::uint32_t capacity = small ? geometry.small : geometry.bulk;
-  std::uint32_t offset = used & (capacity - 1);
-  if (size > capacity - offset) {
-    used += capacity - offset;
-    offset = 0;
-  }
-  used += (size + cache_line - 1) & ~(cache_line - 1);
-  return {small ? Store::small : Store::bulk, offset};
+  if (size <= max_small) return {Store::small, allot(geometry.small, position.small, size)};
+  return {Store::bulk, allot(geometry.bulk, position.bulk, size)};
 }
 
 /// The bytes that a message carries. A read's length is that of its response.

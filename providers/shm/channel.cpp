@@ -42,12 +42,36 @@ const char* cause_of(CloseReason reason) noexcept {
 
 Channel::Channel(PollState& poll_state, ChannelId id, const Setup& setup) noexcept
     : Scheduled(poll_state, id),
+      pacer_(!setup.same_process),
       context_{Phase::open, setup.host, setup.keys,
                Peer(*this, setup.socket, setup.peer, setup.peers_ready_set, ours(setup).control,
                     theirs(setup).control)},
       responder_(context_, theirs(setup).requests(), ours(setup).responses(), setup.identity,
                  setup.serves_reads),
       requester_(context_, ours(setup).requests(), theirs(setup).responses()) {}
+
+[[gnu::noinline]] bool Channel::put_off_look() noexcept {
+  // A delay would hold up the other channels, or a thread that is on its way to sleep.
+  const bool may_wait = !poll_state().armed && poll_state().polled_count == 1;
+  if (pacer_.due() == Pacer::Due::batch) {
+    const Turns delay = pacer_.await_batch();
+    if (may_wait) spin_for(delay);
+    return false;
+  }
+  responder_.end_stream();
+  const Turns delay = pacer_.await_answer();
+  if (delay == 0 || !may_wait) return false;
+
+  // Late in the delay the peer has read this end's last message, and has yet to look for the next.
+  spin_for(delay - delay / 4);
+  requester_.expect_post();
+  if (!requester_.idle()) responder_.expect_acks();
+  spin_for(delay / 4);
+  // The peer acknowledges a write before it answers it.
+  const bool moved = !requester_.idle() && requester_.progress();
+  responder_.expect_request();
+  return moved;
+}
 
 bool Channel::park() noexcept {
   const Responder::Wait wait = responder_.waits_for();

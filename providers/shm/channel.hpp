@@ -1,6 +1,7 @@
 // One end of an established connection.
 #pragma once
 
+#include "providers/shm/pacer.hpp"
 #include "providers/shm/requester.hpp"
 #include "providers/shm/responder.hpp"
 
@@ -15,6 +16,7 @@ class Channel : public Scheduled {
     bool serves_reads;
     const Socket& socket;
     pid_t peer;
+    bool same_process;
     Shared& shared;
     ReadySet& peers_ready_set;
     Side side;
@@ -28,11 +30,11 @@ class Channel : public Scheduled {
   Peer& peer() noexcept { return context_.peer; }
 
   [[gnu::always_inline]] bool send_at_once(Bytes message) noexcept {
-    responder_.end_stream();
+    pacer_.note_request();
     return transfers() && requester_.send_at_once(message, context_.peer);
   }
   void post(const Work& work) noexcept {
-    responder_.end_stream();
+    pacer_.note_request();
     if (transfers()) requester_.post(work);
   }
 
@@ -96,19 +98,30 @@ class Channel : public Scheduled {
 
   [[gnu::always_inline]] bool transfer() noexcept {
     requester_.end_stream();
-    bool served = false;
-    if (responder_.poll()) {
-      // A lone message is mostly answered, and the answer's cache line can be on its way meanwhile.
-      if (!responder_.streaming()) requester_.expect_post();
-      served = responder_.serve();
+    bool moved = false;
+    if (pacer_.due() != Pacer::Due::nothing) {
+      moved = put_off_look();
       if (context_.closed()) return true;
     }
-    return (!requester_.idle() && requester_.progress()) || served;
+    if (responder_.poll()) {
+      // A lone message is mostly answered, and the answer's cell can be on its way meanwhile.
+      if (!responder_.streaming()) requester_.expect_cell();
+      moved |= responder_.serve();
+      if (context_.closed()) return true;
+      pacer_.note_arrival(responder_.short_sends_served());
+      if (pacer_.batching() && responder_.caught_up()) pacer_.note_caught_up();
+    } else {
+      pacer_.note_miss();
+    }
+    return (!requester_.idle() && requester_.progress()) || moved;
   }
+  /// True if it got anywhere meanwhile.
+  bool put_off_look() noexcept;
   bool progress_towards_end() noexcept;
   bool progress_while_closing() noexcept;
 
   Disconnect disconnect_ = Disconnect::none;
+  Pacer pacer_;
   Context context_;
   Responder responder_;
   Requester requester_;

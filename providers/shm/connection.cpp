@@ -1,5 +1,7 @@
 #include "providers/shm/connection.hpp"
 
+#include <unistd.h>
+
 #include <cerrno>
 #include <cinttypes>
 #include <new>
@@ -208,9 +210,9 @@ void Connection::read_handshake() {
 
 void Connection::establish(Bytes private_data) noexcept {
   timer_.stop();
-  scheduler_.add(channel_,
-                 {host_, transport_.keys(), requester(), reads_in_ != 0, socket_,
-                  transport_.copies_directly() ? peer_ : 0, *shared_, *peers_ready_set_, side_});
+  scheduler_.add(channel_, {host_, transport_.keys(), requester(), reads_in_ != 0, socket_,
+                            transport_.copies_directly() ? peer_ : 0, peer_ == getpid(), *shared_,
+                            *peers_ready_set_, side_});
   host_.established(0, private_data);
 }
 

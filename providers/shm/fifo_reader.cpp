@@ -9,21 +9,6 @@ namespace dapl::shm {
 
 using State = CopyRequest::State;
 
-Bytes FifoReader::arena_payload(std::size_t size) const noexcept {
-  Position after = state_.position;
-  return {
-      fifo_.payload(0, allot(fifo_.geometry, after, cell_body, static_cast<std::uint32_t>(size))),
-      size};
-}
-
-bool FifoReader::leave_arena_payload(std::size_t size) noexcept {
-  const auto length = static_cast<std::uint32_t>(size);
-  if (allot(fifo_.geometry, state_.position, cell_body, length).store == Store::small)
-    last_small_ = length;
-  --state_.position.cells;  // The run counts its cells at its end.
-  return !owes_room();
-}
-
 void FifoReader::send_acks() noexcept {
   soft::before_sending();
   acked_ = state_.position;

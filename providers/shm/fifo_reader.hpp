@@ -22,10 +22,12 @@ class FifoReader {
     return cell.lap() != lap_of(state_.position.cells - cell_count);
   }
 
-  /// Watches the cache lines that a payload like the last would be in, so that they come with the
-  /// cell and not after it.
-  [[gnu::always_inline]] void expect_payload() const noexcept {
-    fifo_.prefetch_small<Intent::read>(state_.position.small, last_small_);
+  /// Fetches the next cell together with the place of a payload like the last, not one after the
+  /// other.
+  [[gnu::always_inline]] void expect_message() const noexcept {
+    prefetch<Intent::read>(&fifo_.cell(state_.position.cells));
+    if (last_payload_ <= tuning::max_expected)
+      fifo_.prefetch_payload<Intent::read>(state_.position, last_payload_);
   }
 
   /// Consumes up to `most` short messages of one kind, for as long as `take(cell, payload)` is
@@ -40,7 +42,7 @@ class FifoReader {
     const Cell* const start = &fifo_.cell(first);
     const Cell* end = start + std::min(most, cell_count - first % cell_count);
     const Cell* cell = start;
-    last_small_ = 0;
+    last_payload_ = 0;
     do {
       const std::uint64_t size =
           CellHeader(cell->header.load(std::memory_order_acquire)).size_beside(empty);
@@ -49,8 +51,15 @@ class FifoReader {
         if (!take(*cell, Bytes(cell->body.data() + prefix, size))) break;
         continue;
       }
-      if (size > max_short || !take(*cell, arena_payload(size))) break;
-      if (!leave_arena_payload(size)) end = cell + 1;
+      if (size > max_short) break;
+      const auto length = static_cast<std::uint32_t>(size);
+      const Arena arena = fifo_.arena_for(length);
+      std::uint32_t used = state_.position.*arena.count;
+      const std::byte* const payload = arena.start + allot(arena.capacity, used, length);
+      if (!take(*cell, Bytes(payload, size))) break;
+      state_.position.*arena.count = used;
+      last_payload_ = length;
+      if (used - acked_.*arena.count >= tuning::max_unacknowledged(arena.capacity)) end = cell + 1;
     } while (++cell != end);
     const auto taken = static_cast<std::uint32_t>(cell - start);
     state_.position.cells += taken;
@@ -94,8 +103,8 @@ class FifoReader {
   bool owes_room() const noexcept {
     const Position& at = state_.position;
     return at.cells - acked_.cells >= cell_count / 4 ||
-           at.small - acked_.small >= fifo_.geometry.small / 4 ||
-           at.bulk - acked_.bulk >= fifo_.geometry.bulk / 8;
+           at.small - acked_.small >= tuning::max_unacknowledged(fifo_.geometry.small) ||
+           at.bulk - acked_.bulk >= tuning::max_unacknowledged(fifo_.geometry.bulk);
   }
   /// Starts to take back from the writer the cache line that send_acks() will store to.
   [[gnu::always_inline]] void expect_acks() const noexcept {
@@ -112,10 +121,6 @@ class FifoReader {
   std::uint32_t completed_sends() const noexcept;
 
  private:
-  Bytes arena_payload(std::size_t size) const noexcept;
-  /// Moves past it. False if the writer should now be given room.
-  bool leave_arena_payload(std::size_t size) noexcept;
-
   Advance fetch(const Fragment& fragment, std::span<const Segment> target) noexcept;
   Advance start_step(std::uint64_t source, Segment destination) noexcept;
   Advance finish_copy_request(std::uint64_t source, Segment destination) noexcept;
@@ -124,8 +129,8 @@ class FifoReader {
 
   Fifo fifo_;
   std::uint32_t messages_ = 0;
-  /// What the last short message took of the small arena.
-  std::uint32_t last_small_ = 0;
+  /// What the last short message took of an arena.
+  std::uint32_t last_payload_ = 0;
   ReaderState state_;
   Position acked_;
   Peer& peer_;

@@ -33,17 +33,30 @@ Advance FifoWriter::write(const Message& message) noexcept {
 }
 
 bool FifoWriter::write_any_short(Kind kind, const Target* target, Bytes payload) noexcept {
-  const Bytes prefix = std::as_bytes(std::span(target, target != nullptr ? 1 : 0));
+  if (next_cell_ == run_end_) [[unlikely]] {
+    if (written_.cells - freed_.cells == cell_count) read_new_acks();
+    start_run();
+    if (next_cell_ == run_end_) return false;
+    if (fits_cell(prefix_size(kind), payload)) {
+      write_cell(kind, target, payload);
+      return true;
+    }
+  }
   const auto size = static_cast<std::uint32_t>(payload.size());
-  const std::uint32_t small_before = written_.small;
-  std::byte* room = reserve(static_cast<std::uint32_t>(prefix.size()), size);
-  if (room == nullptr) return false;
-  if (size != 0) std::memcpy(room, payload.data(), size);
-  const bool streaming = std::exchange(streaming_, true);
-  publish(prefix, kind, CellHeader::short_form, size);
-  last_small_ = written_.small != small_before ? size : 0;
-  if (streaming)
-    fifo_.prefetch_small<Intent::write>(written_.small + tuning::bytes_ahead, last_small_);
+  const Arena arena = fifo_.arena_for(size);
+  std::uint32_t used = written_.*arena.count;
+  std::byte* const room = arena.start + allot(arena.capacity, used, size);
+  if (used - freed_.*arena.count > arena.capacity) [[unlikely]] {
+    read_new_acks();
+    if (used - freed_.*arena.count > arena.capacity) return false;
+  }
+  written_.*arena.count = used;
+  last_payload_ = size;
+  std::memcpy(room, payload.data(), size);
+  publish_short(*next_cell_++, kind, target, size);
+  if (std::exchange(streaming_, true)) {
+    arena.prefetch<Intent::write>(used + tuning::bytes_ahead, size);
+  }
   return true;
 }
 

@@ -47,13 +47,9 @@ class FifoWriter {
   }
   [[gnu::always_inline]] void write_cell(Kind kind, const Target* target, Bytes payload) noexcept {
     Cell& cell = *next_cell_++;
-    std::byte* body = cell.body.data();
-    if (target != nullptr)
-      std::memcpy(std::exchange(body, body + sizeof *target), target, sizeof *target);
-    copy_few(body, payload);
-    last_small_ = 0;
-    ++written_.cells;
-    publish(cell, kind, CellHeader::short_form, static_cast<std::uint32_t>(payload.size()));
+    copy_few(cell.body.data() + (target != nullptr ? sizeof *target : 0), payload);
+    last_payload_ = 0;
+    publish_short(cell, kind, target, static_cast<std::uint32_t>(payload.size()));
   }
 
   /// Writes as much of a message as there is room for. Call again, with the same message, until it
@@ -64,7 +60,10 @@ class FifoWriter {
 
   /// Starts to take back from the reader the cache lines that a message like the last would use.
   [[gnu::always_inline]] void expect_write() const noexcept {
-    fifo_.prefetch_small<Intent::write>(written_.small, last_small_);
+    fifo_.prefetch_payload<Intent::write>(written_, last_payload_);
+    expect_cell();
+  }
+  [[gnu::always_inline]] void expect_cell() const noexcept {
     prefetch<Intent::write>(&fifo_.cell(written_.cells));
   }
   /// Writes with no call of this between them count as a stream.
@@ -124,6 +123,12 @@ class FifoWriter {
     // Past the last cell this fetches a line of the small arena, which does no harm.
     prefetch<Intent::write>(&cell + tuning::cells_ahead);
   }
+  [[gnu::always_inline]] void publish_short(Cell& cell, Kind kind, const Target* target,
+                                            std::uint32_t size) noexcept {
+    if (target != nullptr) std::memcpy(cell.body.data(), target, sizeof *target);
+    ++written_.cells;
+    publish(cell, kind, CellHeader::short_form, size);
+  }
   /// Finds the next run of free cells.
   void start_run() noexcept;
   /// Publishes the cell that was reserved last, whose body starts with `prefix`.
@@ -143,8 +148,8 @@ class FifoWriter {
   Cell* next_cell_ = nullptr;
   Cell* run_end_ = nullptr;
   std::uint16_t lap_ = 0;
-  /// What the last short message took of the small arena.
-  std::uint32_t last_small_ = 0;
+  /// What the last short message took of an arena.
+  std::uint32_t last_payload_ = 0;
   bool streaming_ = false;
   bool corrupt_ = false;
   bool abandoned_ = false;

@@ -4,6 +4,7 @@
 // every byte at any time, so a value is read once and checked before it is used.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -142,6 +143,23 @@ struct Shared {
 // "ulimit -f" applies to the file, and batch systems set it as low as this.
 static_assert(sizeof(Shared) <= 1 << 20);
 
+/// Where one arena is.
+struct Arena {
+  /// Prefetches `size` bytes, from a count that wraps.
+  template <Intent intent>
+  [[gnu::always_inline]] void prefetch(std::uint32_t from, std::uint32_t size) const noexcept {
+    const std::uint32_t offset = from & (capacity - 1);
+    const std::byte* const end = start + std::min(offset + size, capacity);
+    for (const std::byte* line = start + offset; line < end; line += cache_line)
+      shm::prefetch<intent>(line);
+  }
+
+  std::byte* start;
+  std::uint32_t capacity;
+  /// Which of a Position's counts is this arena's.
+  std::uint32_t Position::*count;
+};
+
 /// Where one FIFO is.
 struct Fifo {
   template <Geometry shape>
@@ -165,13 +183,17 @@ struct Fifo {
     return cell(number).body.data() + place.offset;
   }
 
-  /// Prefetches `size` bytes of the small arena, from a count that wraps.
+  /// The arena of a payload that does not fit its cell.
+  Arena arena_for(std::uint32_t size) const noexcept {
+    return size <= max_small ? Arena{small, geometry.small, &Position::small}
+                             : Arena{bulk, geometry.bulk, &Position::bulk};
+  }
+  /// Prefetches the place of such a payload, if it comes next after `position`.
   template <Intent intent>
-  [[gnu::always_inline]] void prefetch_small(std::uint32_t from,
-                                             std::uint32_t size) const noexcept {
-    for (std::uint32_t at = 0; at < size; at += cache_line) {
-      prefetch<intent>(small + ((from + at) & (geometry.small - 1)));
-    }
+  [[gnu::always_inline]] void prefetch_payload(const Position& position,
+                                               std::uint32_t size) const noexcept {
+    const Arena arena = arena_for(size);
+    arena.prefetch<intent>(position.*arena.count, size);
   }
 
   Cell* cells;

@@ -23,6 +23,13 @@ bool is_send(const Work& work) noexcept {
   return work.operation == Operation::send || work.operation == Operation::send_invalidate;
 }
 
+bool is_short(const Work& work) noexcept {
+  if (work.length > max_short || work.segment_count != 1) return false;
+  return work.operation == Operation::send
+             ? !work.solicited()
+             : work.operation == Operation::write || work.operation == Operation::read;
+}
+
 }  // namespace
 
 Requester::Requester(Context& context, const Fifo& requests, const Fifo& responses) noexcept
@@ -85,7 +92,7 @@ bool Requester::progress() noexcept {
       break;
     }
     if (try_directly(work)) continue;
-    const Advance advance = write_short(work) ? Advance::finished : write_fragments(work);
+    const Advance advance = is_short(work) ? write_short(work) : write_fragments(work);
     written |= advance != Advance::none;
     if (advance != Advance::finished) break;
     ++next_;
@@ -109,17 +116,13 @@ bool Requester::try_directly(const Work& work) noexcept {
   return true;
 }
 
-bool Requester::write_short(const Work& work) noexcept {
-  if (work.length > max_short || work.segment_count != 1) return false;
-  const Bytes payload{work.only_segment.data(), work.length};
+Advance Requester::write_short(const Work& work) noexcept {
+  const Kind kind = kind_of(work.operation);
+  const Bytes payload{work.only_segment.data(), kind == Kind::read ? 0 : work.length};
   const Target target{work.remote_address, work.remote_key, work.length};
-  switch (work.operation) {
-    case Operation::write: return requests_.write_short(Kind::write, &target, payload);
-    case Operation::read: return requests_.write_short(Kind::read, &target, {});
-    case Operation::send:
-      return !work.solicited() && requests_.write_short(Kind::send, nullptr, payload);
-    default: return false;
-  }
+  return requests_.write_short(kind, kind == Kind::send ? nullptr : &target, payload)
+             ? Advance::finished
+             : Advance::none;
 }
 
 Advance Requester::write_fragments(const Work& work) noexcept {

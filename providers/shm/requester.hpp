@@ -27,6 +27,7 @@ class Requester {
   void post(const Work& work) noexcept;
 
   [[gnu::always_inline]] void expect_post() const noexcept { requests_.expect_write(); }
+  [[gnu::always_inline]] void expect_cell() const noexcept { requests_.expect_cell(); }
   void end_stream() noexcept { requests_.end_stream(); }
 
   bool idle() const noexcept { return queue_.empty(); }
@@ -58,7 +59,7 @@ class Requester {
   bool post_in_cell(const Work& work) noexcept;
   bool transmit() noexcept;
   bool try_directly(const Work& work) noexcept;
-  bool write_short(const Work& work) noexcept;
+  Advance write_short(const Work& work) noexcept;
   Advance write_fragments(const Work& work) noexcept;
   bool take_responses() noexcept;
   /// The request that a response of this length is for; null if the connection has failed.

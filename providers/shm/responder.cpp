@@ -53,7 +53,10 @@ inline void Responder::offer_grant(Key key) noexcept {
         host_.complete_plain_receive(*receive, length);
         return true;
       });
-  if (requests_.owes_room() || context_.closed()) acknowledge();
+  short_sends_served_ = taken;
+  const bool owes_room = requests_.owes_room();
+  caught_up_ = taken != most && !owes_room;
+  if (owes_room || context_.closed()) acknowledge();
   return taken != 0 || context_.closed();
 }
 

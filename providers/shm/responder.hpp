@@ -22,15 +22,17 @@ class Responder {
   /// Whether serve() has something to look at.
   [[gnu::always_inline]] bool poll() noexcept {
     if (requests_.is_new(requests_.peek())) return wait_ != Wait::receive;
-    requests_.expect_payload();
     streaming_ = false;
     return false;
   }
+  [[gnu::always_inline]] void expect_request() const noexcept { requests_.expect_message(); }
+  [[gnu::always_inline]] void expect_acks() const noexcept { requests_.expect_acks(); }
   /// True if it got anywhere.
   [[gnu::always_inline]] bool serve() noexcept {
     // Looking for a second message can cost a cache miss, which a lone one should not wait for.
     const std::uint32_t most = std::exchange(streaming_, true) ? tuning::batch : 1;
     wait_ = Wait::nothing;
+    short_sends_served_ = 0;
     const CellHeader cell = requests_.peek();
     if (cell.flags() != CellHeader::short_form) return take_fragments();
     const bool moved = cell.kind() == Kind::send    ? take_short_sends(most)
@@ -40,6 +42,11 @@ class Responder {
     // how.
     return moved || (wait_ == Wait::nothing && take_fragments());
   }
+
+  /// By the last serve().
+  std::uint32_t short_sends_served() const noexcept { return short_sends_served_; }
+  /// Whether the last run of short sends ended for want of more.
+  bool caught_up() const noexcept { return caught_up_; }
 
   /// Puts the sends that the peer has completed into the receives that are posted.
   void deliver_arrived() noexcept;
@@ -89,6 +96,8 @@ class Responder {
   bool serves_reads_;
   /// The response to the read at the head of the FIFO is written, but not yet fetched.
   bool responded_ = false;
+  bool caught_up_ = false;
+  std::uint32_t short_sends_served_ = 0;
   FifoReader requests_;
   Context& context_;
   ConnectionHost& host_ = context_.host;

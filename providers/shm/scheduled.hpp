@@ -18,6 +18,8 @@ struct Suspended;
 /// The scheduler's side.
 struct PollState {
   bool armed = false;
+  /// How many channels are not parked.
+  std::uint32_t polled_count = 0;
   /// How many bytes of large messages the present poll has copied.
   std::uint64_t copied = 0;
   /// The channels whose peers may have been asked to copy to or from the consumer's memory.

@@ -28,7 +28,7 @@ void Scheduler::add(std::optional<Channel>& channel, const Channel::Setup& setup
 }
 
 void Scheduler::remove(Channel& channel) noexcept {
-  if (channel.polled_) --polled_count_;
+  if (channel.polled_) --polled_count;
   channels_[channel.id().index] = nullptr;
   free_indices_.push_back(channel.id().index);
 }
@@ -37,7 +37,7 @@ void Scheduler::wake(Channel& channel) noexcept {
   channel.used_ = true;
   if (std::exchange(channel.polled_, true)) return;
   polled_.push_back(channel);
-  ++polled_count_;
+  ++polled_count;
   channel.unpark();
 }
 
@@ -52,7 +52,7 @@ bool Scheduler::try_park(Channel& channel) noexcept {
     channel.unpark();
     return false;
   }
-  if (std::exchange(channel.polled_, false)) --polled_count_;
+  if (std::exchange(channel.polled_, false)) --polled_count;
   channel.Link<Polled>::unlink();
   return true;
 }
@@ -71,7 +71,7 @@ bool Scheduler::poll_and_park() noexcept {
     auto& channel = static_cast<Channel&>(*next++);
     const bool busy = progress(channel);
     if (busy && copied >= tuning::max_step) return give_others_a_turn(channel);
-    const bool parks = armed || (!busy && polled_count_ > tuning::max_polled);
+    const bool parks = armed || (!busy && polled_count > tuning::max_polled);
     moved |= (parks && !try_park(channel)) || busy;
   }
   return moved;
@@ -89,7 +89,7 @@ bool Scheduler::park_unused() noexcept {
   for (auto next = polled_.begin(); next != polled_.end();) {
     auto& channel = static_cast<Channel&>(*next++);
     // Keep polling the only active channel: parking it would save nothing and cost a wake-up.
-    if (!std::exchange(channel.used_, false) && polled_count_ > 1) moved |= !try_park(channel);
+    if (!std::exchange(channel.used_, false) && polled_count > 1) moved |= !try_park(channel);
   }
   return moved;
 }

@@ -22,7 +22,7 @@ class Scheduler : private PollState {
 
   bool poll() noexcept {
     copied = 0;
-    if (armed || ready_->any() || polled_count_ > tuning::max_polled) [[unlikely]] {
+    if (armed || ready_->any() || polled_count > tuning::max_polled) [[unlikely]] {
       return poll_and_park();
     }
     bool moved = false;
@@ -33,7 +33,7 @@ class Scheduler : private PollState {
         return give_others_a_turn(channel);
       }
     }
-    if ((looks_ += polled_count_) >= tuning::looks_per_sweep) [[unlikely]] {
+    if ((looks_ += polled_count) >= tuning::looks_per_sweep) [[unlikely]] {
       moved |= park_unused();
     }
     return moved;
@@ -90,7 +90,6 @@ class Scheduler : private PollState {
 
   TransportHost& host_;
   List<Scheduled, Polled> polled_;
-  std::uint32_t polled_count_ = 0;
   std::uint32_t looks_ = 0;
   Descriptor ready_file_;
   Mapping<ReadySet> ready_;

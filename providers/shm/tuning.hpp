@@ -23,10 +23,19 @@ constexpr std::uint32_t fragment_size(std::uint32_t message_length) noexcept {
   return std::clamp(message_length / 4 & ~(cache_line - 1), max_short, max_fragment / 2);
 }
 
+/// How much of an arena the reader consumes before it tells the writer.
+constexpr std::uint32_t max_unacknowledged(std::uint32_t capacity) noexcept {
+  return std::min(capacity / 4, max_fragment / 2);
+}
+
 /// How far ahead the writer of a stream prefetches. Any further, and a reader that keeps pace takes
 /// the lines back before they are written.
 inline constexpr std::uint32_t cells_ahead = 4;
 inline constexpr std::uint32_t bytes_ahead = 256;
+
+/// The reader fetches no larger payload before its cell has come, since the writer may be half way
+/// through it.
+inline constexpr std::uint32_t max_expected = 512;
 
 /// The most cells that one poll takes from one FIFO.
 inline constexpr std::uint32_t batch = 32;

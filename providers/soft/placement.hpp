@@ -50,7 +50,21 @@ inline void store_tail(std::byte* to, Bytes from) noexcept {
 
 namespace detail {
 
+[[gnu::always_inline]] inline void store_word(std::byte* aligned, const std::byte* from) noexcept {
+  std::uint64_t value = 0;
+  std::memcpy(&value, from, sizeof value);
+  __atomic_store_n(reinterpret_cast<std::uint64_t*>(aligned), value, __ATOMIC_RELEASE);
+}
+
 [[gnu::noinline]] inline void place_any(std::byte* to, Bytes message) noexcept {
+  constexpr std::size_t word = sizeof(std::uint64_t);
+  // Where the message ends on a word, that word is all of the tail that matters.
+  if (message.size() > word && (reinterpret_cast<std::uintptr_t>(to) + message.size()) % word == 0)
+      [[likely]] {
+    const std::size_t last = message.size() - word;
+    std::memcpy(to, message.data(), last);
+    return store_word(to + last, &message[last]);
+  }
   const std::size_t body = message.size() - std::min(message.size(), tail_size);
   if (body != 0) std::memcpy(to, message.data(), body);
   store_tail(to + body, message.subspan(body));
@@ -60,7 +74,7 @@ namespace detail {
 
 /// Copies a whole message to contiguous memory.
 [[gnu::always_inline]] inline void place(std::byte* to, Bytes message) noexcept {
-  constexpr std::size_t few_words = 64;
+  constexpr std::size_t few_words = 32;
   constexpr std::size_t word = sizeof(std::uint64_t);
   if (message.size() - 1 >= few_words ||
       (reinterpret_cast<std::uintptr_t>(to) | message.size()) % word != 0) [[unlikely]] {
@@ -68,9 +82,7 @@ namespace detail {
   }
   std::size_t at = 0;
   do {
-    std::uint64_t value = 0;
-    std::memcpy(&value, &message[at], word);
-    __atomic_store_n(reinterpret_cast<std::uint64_t*>(to + at), value, __ATOMIC_RELEASE);
+    detail::store_word(to + at, &message[at]);
   } while ((at += word) != message.size());
 }
 

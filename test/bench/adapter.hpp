@@ -17,7 +17,7 @@ enum class Waiting { poll, block };
 
 /// The next event, which must be of this kind and no failure.
 template <class Kind>
-Kind next(const Evd& evd, [[maybe_unused]] Waiting waiting) {
+[[gnu::always_inline]] inline Kind next(const Evd& evd, [[maybe_unused]] Waiting waiting) {
 #ifndef BENCH_KDAPL
   if (waiting == Waiting::block) return evd.wait().value().expect<Kind>();
 #endif
@@ -48,7 +48,9 @@ class Adapter {
  public:
   explicit Adapter(const char* name, Waiting waiting = Waiting::poll);
 
-  Completion next_completion() const { return next<Completion>(completions, waiting_); }
+  [[gnu::always_inline]] Completion next_completion() const {
+    return next<Completion>(completions, waiting_);
+  }
 
   [[nodiscard]] Evd create_completion_evd() const { return {ia, 8 * window, DAT_EVD_DTO_FLAG}; }
   /// An endpoint with the provider's default attributes.

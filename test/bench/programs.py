@@ -214,11 +214,13 @@ class Ucx(Peer):
     def perftest(self, adapter: str, test: str, size: int, iterations: int, window: int) -> float:
         latency = test.endswith("_lat")
         iterations = max(iterations // 2, 10) if latency else iterations
-        line = f"result -t {test} -s {size} -n {iterations} -w {iterations // 8 + 2}"
-        line += "" if latency else f" -O {window}"
+        line = f"result -t {test}"
         # Otherwise the receiver is handed a pointer into UCX's buffer, and no byte is delivered.
         # Larger messages go by rendezvous, which delivers them, and with which -y can crash.
+        # As the last word of a line, it can derail the parsing of the next.
         line += " -y" if test == "ucp_am_lat" and CACHE_LINE < size <= 8192 else ""
+        line += f" -s {size} -n {iterations} -w {iterations // 8 + 2}"
+        line += "" if latency else f" -O {window}"
         server, client = self.pair(adapter)
         server.tell(line)
         client.tell(line)

@@ -3,6 +3,7 @@ shm_test = executable(
   'format_test.cpp',
   'mock_peer.cpp',
   'mock_peer_test.cpp',
+  'pacer_test.cpp',
   'process_test.cpp',
   dependencies: [gtest_dep, test_support_dep, shm_wire_dep],
 )

@@ -390,17 +390,15 @@ struct Event : DAT_EVENT {
 
   /// Throws Error unless the event is of this kind and, if it is a completion, a success.
   template <class Kind>
-  Kind expect() const {
-    const std::optional<Kind> event = as<Kind>();
-    if (!event) [[unlikely]] {
-      throw_unexpected();
-    }
-    if constexpr (requires { event->succeeded(); }) {
-      if (!event->succeeded()) [[unlikely]] {
-        throw_failed(event->status);
+  [[gnu::always_inline]] Kind expect() const {
+    const Kind event = visit([](const Kind& wanted) { return wanted; },
+                             [this](const auto&) -> Kind { throw_unexpected(); });
+    if constexpr (requires { event.succeeded(); }) {
+      if (!event.succeeded()) [[unlikely]] {
+        throw_failed(event.status);
       }
     }
-    return *event;
+    return event;
   }
 
   /// Throws Error unless it is the connection event with this number.
