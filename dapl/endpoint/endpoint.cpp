@@ -23,7 +23,7 @@ Endpoint::Endpoint(Adapter& adapter, Worker& worker, const EndpointLinks& links,
   // A zero-filled structure asks for no watermark.
   if (links.srq && attributes->srq_soft_hw > 0) soft_watermark_ = attributes->srq_soft_hw;
   connector_.reserve();
-  worker.count_endpoints(+1);
+  worker.add(*this);
   count_silent_streams(+1);
   update_short_limits();
 }
@@ -34,13 +34,13 @@ Endpoint::~Endpoint() {
   connector_.close();
   flush();
   count_silent_streams(-1);
-  worker().count_endpoints(-1);
+  worker().remove(*this);
   adapter().tally().by_freed_endpoints += completed_;
 }
 
 void Endpoint::moved_from(Worker& former) noexcept {
-  former.count_endpoints(-1);
-  worker().count_endpoints(+1);
+  former.remove(*this);
+  worker().add(*this);
   lock_ = &worker().lock();
 }
 

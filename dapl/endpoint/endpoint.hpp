@@ -29,7 +29,10 @@ struct EndpointLinks {
   DAT_EVD_HANDLE foreign_connect_evd = DAT_HANDLE_NULL;
 };
 
-class Endpoint final : public ConnectionHost, public Object, private SrqWaiter {
+class Endpoint final : public ConnectionHost,
+                       public Object,
+                       private SrqWaiter,
+                       private WorkersEndpoint {
  public:
   static constexpr DAT_HANDLE_TYPE handle_type = DAT_HANDLE_TYPE_EP;
 
@@ -190,6 +193,7 @@ class Endpoint final : public ConnectionHost, public Object, private SrqWaiter {
 
   const Work* claim_from_shared_queue() noexcept override;
   void receive_available() noexcept override;
+  void break_connection(std::string_view cause) noexcept override { ended(Outcome::broken, cause); }
   void moved_from(Worker& former) noexcept override;
 
   void count_silent_streams(int change) noexcept;

@@ -104,10 +104,4 @@ void Srq::report_low_watermark() noexcept {
   adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, *this, DAT_SRQ_LOW_WATERMARK_EVENT);
 }
 
-void Srq::fail() noexcept {
-  if (std::exchange(failed_, true)) return;
-  dat::log(dat::Topic::error, "%s: SRQ %p has failed in the device", adapter().label(), handle());
-  adapter().raise(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, *this, DAT_SRQ_OTHER_ERROR);
-}
-
 }  // namespace dapl

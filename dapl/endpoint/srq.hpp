@@ -2,6 +2,7 @@
 
 #include <dat2/udat.h>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -56,7 +57,8 @@ class Srq final : public Object {
   DAT_RETURN resize(DAT_COUNT depth);
   /// Arms one event.
   void set_low_watermark(DAT_COUNT mark) noexcept;
-  void fail() noexcept;
+  /// True the first time. Needs no lock of this SRQ's.
+  bool note_failure() noexcept { return !failed_.exchange(true); }
 
   /// Moves the oldest receive into `work`, or puts the endpoint in line for the next one.
   bool take_oldest(Work& work, SrqWaiter& endpoint) noexcept {
@@ -101,7 +103,7 @@ class Srq final : public Object {
   DAT_COUNT low_watermark_ = 0;
   /// The watermark until its event has been raised, and then 0.
   DAT_COUNT armed_watermark_ = 0;
-  bool failed_ = false;
+  std::atomic<bool> failed_ = false;
   /// The longest receive that try_post() takes; 0 if the device has to be told of each.
   std::uint32_t short_length_ = 0;
   RecentKey recent_key_;

@@ -96,18 +96,27 @@ DAT_EVD_HANDLE Adapter::async_evd_handle() const noexcept {
   return async_evd_ != nullptr ? async_evd_->handle() : relay_.evd;
 }
 
-void Adapter::raise(DAT_EVENT_NUMBER number, const Object& subject, DAT_COUNT reason) noexcept {
+Mailbox::Letter Adapter::async_event(DAT_EVENT_NUMBER number, const Object& subject,
+                                     DAT_COUNT reason) noexcept {
   ++tally_.async_events;
   DAT_EVENT event{.event_number = number};
   event.event_data.asynch_error_event_data = {
       &subject == this ? consumer_handle() : subject.handle(), reason};
-  send_home(subject, {nullptr, event});
+  return {nullptr, event};
+}
+
+void Adapter::raise(DAT_EVENT_NUMBER number, const Object& subject, DAT_COUNT reason) noexcept {
+  send_home(subject, async_event(number, subject, reason));
 }
 
 void Adapter::send_home(const Object& subject, const Mailbox::Letter& letter) noexcept {
-  if (&subject.worker() == &workers_.home()) return deliver(letter);
-  if (mailbox_.post(letter)) return;
-  dat::log(dat::Topic::error, "%s: an event is lost: out of memory", label());
+  &subject.worker() == &workers_.home() ? deliver(letter) : send_home(letter);
+}
+
+void Adapter::send_home(const Mailbox::Letter& letter) noexcept {
+  if (!mailbox_.is_open()) return deliver(letter);
+  if (!mailbox_.post(letter))
+    dat::log(dat::Topic::error, "%s: an event is lost: out of memory", label());
 }
 
 void Adapter::deliver(const Mailbox::Letter& letter) noexcept {
@@ -151,19 +160,19 @@ const Object* Adapter::leftover() noexcept {
 }
 
 void Adapter::device_failed(std::string_view cause) noexcept {
-  if (std::exchange(failed_, true)) return;
-  dat::log(dat::Topic::error, "%s: %.*s; close the IA", label(), static_cast<int>(cause.size()),
-           cause.data());
-  raise(DAT_ASYNC_ERROR_IA_CATASTROPHIC, *this, DAT_IA_CATASTROPHIC_ERROR);
-  for (Object& endpoint : inventory_[DAT_HANDLE_TYPE_EP].objects) {
-    static_cast<Endpoint&>(endpoint).ended(Outcome::broken, cause);
-  }
+  if (failed_.exchange(true)) return;
+  cause.copy(failure_.data(), failure_.size() - 1);
+  dat::log(dat::Topic::error, "%s: %s; close the IA", label(), failure_.data());
+  send_home(async_event(DAT_ASYNC_ERROR_IA_CATASTROPHIC, *this, DAT_IA_CATASTROPHIC_ERROR));
+  workers_.break_connections_soon(failure_.data());
 }
 
 void Adapter::shared_queue_failed(const SharedQueue& queue) noexcept {
   for (Object& object : inventory_[DAT_HANDLE_TYPE_SRQ].objects) {
     auto& srq = static_cast<Srq&>(object);
-    if (srq.device_queue() == &queue) srq.fail();
+    if (srq.device_queue() != &queue || !srq.note_failure()) continue;
+    dat::log(dat::Topic::error, "%s: SRQ %p has failed in the device", label(), srq.handle());
+    send_home(async_event(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, srq, DAT_SRQ_OTHER_ERROR));
   }
 }
 

@@ -98,7 +98,7 @@ class Adapter final : public Object {
   /// What the consumer has yet to free before a graceful close; null if nothing.
   const Object* leftover() noexcept;
 
-  // See TransportHost.
+  // See TransportHost. The lock of any one worker is enough.
   const std::string& name() const noexcept { return name_; }
   void device_failed(std::string_view cause) noexcept;
   void shared_queue_failed(const SharedQueue& queue) noexcept;
@@ -118,6 +118,10 @@ class Adapter final : public Object {
   /// Lets go of the locks while other threads leave.
   ~Adapter() override;
   void start(const AsyncEvdChoice& async);
+  Mailbox::Letter async_event(DAT_EVENT_NUMBER number, const Object& subject,
+                              DAT_COUNT reason) noexcept;
+  /// Under the lock of any one worker.
+  void send_home(const Mailbox::Letter& letter) noexcept;
   void deliver(const Mailbox::Letter& letter) noexcept;
 
   KeySpace keys_;
@@ -132,7 +136,9 @@ class Adapter final : public Object {
   Evd* async_evd_ = nullptr;
   Lmr* reserved_lmr_ = nullptr;
   AsyncRelay relay_;
-  bool failed_ = false;
+  std::atomic<bool> failed_ = false;
+  /// Its cause, for the workers that learn of it later.
+  std::array<char, 128> failure_{};
   Capabilities capabilities_;
   std::vector<DAT_NAMED_ATTR> named_attributes_;
   JobReporter job_reporter_{*this};

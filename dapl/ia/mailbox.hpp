@@ -34,6 +34,8 @@ class Mailbox {
 
   /// Must precede the first post(). Needs the home's lock, and throws Error.
   void open();
+  /// If not, the home is the only worker.
+  bool is_open() const noexcept { return bell_.has_value(); }
   /// Needs no lock. False if memory has run out.
   bool post(const Letter& letter) noexcept;
   /// Needs the home's lock.

@@ -7,7 +7,11 @@ namespace dapl {
 Worker::Worker(Adapter& adapter, PooledLock lock, ProgressThread& thread)
     : adapter_(adapter),
       lock_(std::move(lock)),
-      poller_(*lock_, thread),
+      poller_(*lock_, thread,
+              [this] {
+                if (const char* cause = device_failure_.exchange(nullptr))
+                  successor().break_connections(cause);
+              }),
       waiters_(poller_),
       postponed_timer_(poller_.reactor(), [this] {
         while (!postponed_.empty()) settle_later(postponed_.front());
@@ -35,7 +39,19 @@ void Worker::settle_again_soon(Unsettled& item) noexcept {
 
 const std::string& Worker::name() const noexcept { return adapter_.name(); }
 
-void Worker::device_failed(std::string_view cause) noexcept { adapter_.device_failed(cause); }
+void Worker::device_failed(std::string_view cause) noexcept {
+  adapter_.device_failed(cause);
+  successor().break_connections(cause);
+}
+
+void Worker::break_connections_soon(const char* cause) noexcept {
+  device_failure_ = cause;
+  poller_.ring();
+}
+
+void Worker::break_connections(std::string_view cause) noexcept {
+  for (WorkersEndpoint& endpoint : endpoints_) endpoint.break_connection(cause);
+}
 
 void Worker::shared_queue_failed(const SharedQueue& queue) noexcept {
   adapter_.shared_queue_failed(queue);

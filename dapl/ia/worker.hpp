@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "dapl/ia/lock_pool.hpp"
@@ -8,6 +9,16 @@
 namespace dapl {
 
 class Adapter;
+
+/// An endpoint, as its worker knows it.
+class WorkersEndpoint
+    : public boost::intrusive::list_base_hook<boost::intrusive::tag<WorkersEndpoint>> {
+ public:
+  virtual void break_connection(std::string_view cause) noexcept = 0;
+
+ protected:
+  ~WorkersEndpoint() = default;
+};
 
 /// A lock, and all that it takes to move data under it. Threads that use the objects of different
 /// workers never wait for each other.
@@ -29,8 +40,15 @@ class Worker final : public TransportHost {
   Transport& transport() const noexcept { return *transport_; }
 
   bool is_absorbed() const noexcept { return absorbed_by_ != nullptr; }
-  std::size_t endpoints() const noexcept { return endpoints_; }
-  void count_endpoints(int change) noexcept { endpoints_ += change; }
+  std::size_t endpoints() const noexcept { return endpoints_.size(); }
+  void add(WorkersEndpoint& endpoint) noexcept { endpoints_.push_back(endpoint); }
+  void remove(WorkersEndpoint& endpoint) noexcept {
+    endpoints_.erase(endpoints_.iterator_to(endpoint));
+  }
+
+  /// Has whoever holds the lock next break this worker's connections, with a cause that lives as
+  /// long as the IA. Needs no lock.
+  void break_connections_soon(const char* cause) noexcept;
 
   void settle_later(Unsettled& item) noexcept { successor().lock_->settle_before_unlock(item); }
   /// For an item that could not be settled yet, and that no event will announce.
@@ -44,6 +62,7 @@ class Worker final : public TransportHost {
   void shared_queue_failed(const SharedQueue& queue) noexcept override;
 
  private:
+  void break_connections(std::string_view cause) noexcept;
   /// The one that does this worker's work: itself, unless it has been absorbed.
   Worker& successor() noexcept {
     Worker* worker = this;
@@ -54,7 +73,11 @@ class Worker final : public TransportHost {
   Adapter& adapter_;
   PooledLock lock_;
   Worker* absorbed_by_ = nullptr;
-  std::size_t endpoints_ = 0;
+  boost::intrusive::list<WorkersEndpoint,
+                         boost::intrusive::base_hook<boost::intrusive::list_base_hook<
+                             boost::intrusive::tag<WorkersEndpoint>>>>
+      endpoints_;
+  std::atomic<const char*> device_failure_ = nullptr;
   Poller poller_;
   Waiters waiters_;
   List<Unsettled> postponed_;

@@ -47,6 +47,10 @@ std::size_t Workers::count() const noexcept {
   return workers_.size() - std::ranges::count_if(workers_, &Worker::is_absorbed);
 }
 
+void Workers::break_connections_soon(const char* cause) const noexcept {
+  for (const auto& worker : workers_) worker->break_connections_soon(cause);
+}
+
 Lock* Workers::lock_others() noexcept {
   for (std::size_t index = 1; index < workers_.size(); ++index) {
     Lock& lock = workers_[index]->lock();

@@ -29,6 +29,7 @@ class Workers {
   ProgressThread& thread() noexcept { return thread_; }
   bool own(const Lock* lock) const noexcept;
   std::size_t count() const noexcept;
+  void break_connections_soon(const char* cause) const noexcept;
 
   /// With the home's lock held, takes the others. If one stays busy, this takes none and returns
   /// it, so that a thread which is stalled in a copy holds up no other worker.

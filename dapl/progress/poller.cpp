@@ -23,10 +23,14 @@ constexpr std::uint32_t helps_per_poll = 1 << 14;
 
 }  // namespace
 
-Poller::Poller(Lock& lock, ProgressThread& thread)
-    : lock_(lock), thread_(thread), poll_watch_(reactor_, [this](std::uint32_t) {
+Poller::Poller(Lock& lock, ProgressThread& thread, std::function<void()> on_ring)
+    : lock_(lock),
+      thread_(thread),
+      on_ring_(std::move(on_ring)),
+      poll_watch_(reactor_, [this](std::uint32_t) {
         poll_bell_.clear();
         poll_requested_ = false;
+        on_ring_();
       }) {
   poll_watch_.start(poll_bell_.descriptor(), EPOLLIN);
 }

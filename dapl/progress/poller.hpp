@@ -10,6 +10,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <list>
 
 #include "dapl/os/bell.hpp"
@@ -25,8 +26,8 @@ enum class Traffic : std::uint8_t { data, control };
 /// Every member needs the lock, unless it says otherwise.
 class Poller {
  public:
-  /// Throws Error.
-  Poller(Lock& lock, ProgressThread& thread);
+  /// `on_ring` runs under the lock after ring(), and at other times too. Throws Error.
+  Poller(Lock& lock, ProgressThread& thread, std::function<void()> on_ring);
 
   /// Arms the transport, and has the progress thread watch it. Throws Error.
   void start(Transport& transport, std::uint32_t polls_per_turn);
@@ -87,6 +88,9 @@ class Poller {
 
   /// Has the next poll turn the reactor. Needs no lock.
   void hurry() noexcept { turn_due_.store(true, std::memory_order_release); }
+
+  /// Wakes whoever serves this poller. Needs no lock.
+  void ring() noexcept { poll_bell_.ring(); }
 
   // For transports; see TransportHost.
 
@@ -196,6 +200,7 @@ class Poller {
   alignas(64) std::atomic<pthread_t> driver_ = 0;
   ProgressThread& thread_;
   Reactor reactor_;
+  std::function<void()> on_ring_;
   Bell poll_bell_;
   Watch poll_watch_;
 };

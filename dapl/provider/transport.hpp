@@ -92,8 +92,9 @@ class TransportHost {
   /// While the transport is armed: has whoever sleeps on the reactor call poll().
   virtual void request_poll() noexcept {}
 
-  /// The device is gone for good. The core breaks every connection.
+  /// The device is gone for good. The core breaks every connection, of the other workers too.
   virtual void device_failed(std::string_view cause) noexcept = 0;
+  /// May be called under the lock of any worker of the IA.
   virtual void shared_queue_failed(const SharedQueue& queue) noexcept = 0;
 
  protected:

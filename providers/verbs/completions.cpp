@@ -149,7 +149,8 @@ void Completions::release_unused_queues() noexcept {
 void Completions::add_free_slot() {
   const auto index = static_cast<std::uint32_t>(slots_.size());
   if (index == slot_count) {
-    throw Error(dat::no_resources(DAT_RESOURCE_TEP), "an IA holds at most %u connections", index);
+    throw Error(dat::no_resources(DAT_RESOURCE_TEP), "a worker holds at most %u connections",
+                index);
   }
   slots_.push_back({nullptr, index, index + 1});
 }

@@ -1,4 +1,4 @@
-// The completion queues of one transport. Queue pairs share them, and more are added as needed.
+// The completion queues of one worker. Queue pairs share them, and more are added as needed.
 #pragma once
 
 #include <cstdint>

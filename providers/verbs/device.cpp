@@ -96,7 +96,7 @@ Device::Device(Location& location)
   check(ibv_query_port(context_.get(), port_number_, &port_), "cannot query the device's port");
   if (port_.state != IBV_PORT_ACTIVE && port_.state != IBV_PORT_ACTIVE_DEFER) {
     throw Error(dat::error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE),
-                "port %d of %s is %s; check the cable%s", port_number_, name(),
+                "port %d of %s is %s; check the cable%s", port(), name(),
                 ibv_port_state_str(port_.state),
                 port_.link_layer == IBV_LINK_LAYER_INFINIBAND ? " and the subnet manager" : "");
   }
@@ -140,7 +140,7 @@ std::uint16_t Device::find_partition() {
   throw Error(dat::error(DAT_INVALID_PARAMETER),
               "DAPL_IB_PKEY is %#x, which port %d of %s does not have; see "
               "/sys/class/infiniband/%s/ports/%d/pkeys, and mind the membership bit 0x8000",
-              settings_.partition_key, port_number_, name(), name(), port_number_);
+              settings_.partition_key, port(), name(), name(), port());
 }
 
 PortAddress Device::query_port_address() const {
@@ -263,7 +263,7 @@ Capabilities Device::capabilities() const {
       {"DAT_IB_NODE_GUID", guid_text(be64toh(attributes_.node_guid))},
       {"DAT_IB_GID", gid_text(gid_)},
       {"DAT_IB_PORT_STATUS", ibv_port_state_str(port_.state)},
-      {"DAT_IB_PORT_NUMBER", std::to_string(port_number_)},
+      {"DAT_IB_PORT_NUMBER", std::to_string(port())},
       {"DAPPLE_DRIVER", driver_.driver},
       {"DAPPLE_SETUP", settings_.setup == Setup::scm ? "scm" : "rdma_cm"},
   };

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -45,12 +46,14 @@ struct PortAddress {
   ibv_gid gid;
 };
 
+using Count = std::atomic<std::uint64_t>;
+
 /// An object of the device, counted while this holds it.
 template <class T>
 class Counted {
  public:
   Counted() noexcept = default;
-  Counted(T* object, std::uint64_t& count) : object_(object, Destroy{}), count_(&count) { ++count; }
+  Counted(T* object, Count& count) : object_(object, Destroy{}), count_(&count) { ++count; }
 
   T* get() const noexcept { return object_.get(); }
   T* operator->() const noexcept { return get(); }
@@ -60,13 +63,14 @@ class Counted {
 
  private:
   struct Decrement {
-    void operator()(std::uint64_t* count) const noexcept { --*count; }
+    void operator()(Count* count) const noexcept { --*count; }
   };
 
   std::shared_ptr<T> object_;
-  std::unique_ptr<std::uint64_t, Decrement> count_;
+  std::unique_ptr<Count, Decrement> count_;
 };
 
+/// Any worker may call its members.
 class Device {
  public:
   /// Takes the context out of `location`. Throws Error.
@@ -140,8 +144,8 @@ class Device {
   std::string name_;
   Address address_;
   ibv_gid gid_{};
-  std::uint8_t port_number_;
-  std::uint16_t partition_ = 0;
+  std::atomic<std::uint8_t> port_number_;
+  std::atomic<std::uint16_t> partition_ = 0;
   ibv_device_attr attributes_{};
   ibv_port_attr port_{};
   QuirksRow driver_{};
@@ -149,7 +153,7 @@ class Device {
   ibv_mtu mtu_{}, mtu_of_old_peers_{};
   QueueLimits limits_;
   bool has_unreliable_ = false, has_datagrams_ = false, has_windows_ = false;
-  std::array<std::uint64_t, resource_kinds> in_use_{};
+  std::array<Count, resource_kinds> in_use_{};
 };
 
 }  // namespace dapl::verbs

@@ -101,7 +101,7 @@ class Handshake {
   virtual std::optional<AbandonedConnect> release_queue_pair() noexcept { return std::nullopt; }
 };
 
-/// One set-up, as one transport uses it.
+/// One set-up, as one worker uses it.
 class ConnectionManager {
  public:
   virtual ~ConnectionManager() = default;
@@ -116,6 +116,8 @@ class ConnectionManager {
   virtual std::unique_ptr<Listener> listen(ListenerHost& host,
                                            std::optional<Qualifier> qualifier) = 0;
   virtual std::unique_ptr<Handshake> create_handshake(Handshake::Owner& owner) = 0;
+  /// One for another worker, which accepts the requests of this one's listeners.
+  virtual std::unique_ptr<ConnectionManager> create_worker(TransportHost& host) = 0;
 };
 
 }  // namespace dapl::verbs

@@ -43,12 +43,13 @@ Counted<ibv_mr> register_for_window(Device& device, const RegionSpec& spec) {
 
 }  // namespace
 
-Registration::Registration(Device& device, Completions& completions, const RegionSpec& spec) {
+Registration::Registration(Adapter& adapter, const RegionSpec& spec) {
+  Device& device = adapter.device();
   // The kernel checks the pages as it pins them, but Linux 6.1 forces its way into read-only
   // regions, which would let a peer read a page that this process may not.
   if (local_access(spec.rights) == 0) soft::require_accessible(spec);
   if (device.quirks().copies_messages_when_polled && spec.rights.local_write) {
-    writer_ = &completions;
+    writer_ = &adapter;
   }
   const unsigned remote = remote_access(device, spec.rights);
   if (!spec.zero_based || remote == 0) {

@@ -4,7 +4,7 @@
 #include <boost/intrusive/list.hpp>
 
 #include "dapl/provider/memory.hpp"
-#include "providers/verbs/completions.hpp"
+#include "providers/verbs/adapter.hpp"
 #include "providers/verbs/device.hpp"
 
 namespace dapl::verbs {
@@ -28,13 +28,13 @@ class ProtectionDomain final : public Zone {
 /// An LMR, or an RMR that serves a whole zone.
 class Registration final : public Region {
  public:
-  Registration(Device& device, Completions& completions, const RegionSpec& spec);
+  Registration(Adapter& adapter, const RegionSpec& spec);
 
   bool quiesce() noexcept override;
 
  private:
   /// Set if polling for a completion can still write to this memory.
-  Completions* writer_ = nullptr;
+  Adapter* writer_ = nullptr;
   Counted<ibv_mr> region_;
   /// For zero-based memory, a second region that peers address from 0. Local segments always hold
   /// real addresses, and use `region_`.

@@ -60,10 +60,10 @@ QueuePair::QueuePair(Adapter& adapter, ConnectionHost& host, const ConnectionSpe
       partition_(adapter.device().partition()),
       size_(size_for(adapter.device().limits(), spec)),
       cq_(adapter.completions(), *this, size_, spec),
+      events_(*this, adapter.events()),
       pair_(create(spec)),
       requests_(*this, host, adapter.device(), {pair(), cq_.owner(), size_.max_send_wr}, size_),
       receives_(*this, host, adapter.device(), {pair(), cq_.owner(), size_.max_recv_wr}, shared_),
-      holds_shared_receives_(shared_ != nullptr),
       flush_timer_(adapter.host().reactor(), [this] {
         process_pending();
         host_.ended(Outcome::broken, "the device put the queue pair into the error state");
@@ -84,6 +84,8 @@ QueuePair::QueuePair(Adapter& adapter, ConnectionHost& host, const ConnectionSpe
   modify(initial, IBV_QP_STATE | IBV_QP_PORT |
                       (adapter.device().is_iwarp() ? 0 : IBV_QP_PKEY_INDEX) |
                       (spec.service == Service::datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
+  // Last, since only close() undoes it.
+  events_.inbox.attach(*pair(), events_);
 }
 
 /// Leaves in `size_` what the device took.
@@ -92,8 +94,7 @@ Counted<ibv_qp> QueuePair::create(const ConnectionSpec& spec) {
   ibv_qp* created = nullptr;
   do {
     // The device writes its own capacities into this, and may refuse them as input.
-    ibv_qp_init_attr wanted{.qp_context = this,
-                            .send_cq = cq_.send_queue(),
+    ibv_qp_init_attr wanted{.send_cq = cq_.send_queue(),
                             .recv_cq = cq_.receive_queue(),
                             .srq = shared_ != nullptr ? shared_->get() : nullptr,
                             .cap = size_,
@@ -123,7 +124,8 @@ void QueuePair::close() noexcept {
   // Most devices drop a queue pair's completions when it is destroyed. The error state keeps it
   // from acknowledging a message whose completion would come too late for the drain below.
   const bool flushing = receives_.has_started() && enter_error_state() && was_active;
-  if (flushing && holds_shared_receives_) await_last_wqe();
+  if (flushing && shared_ != nullptr) await_last_wqe();
+  events_.inbox.detach(*pair());
   windows_.clear_and_dispose([](Window* window) { window->close(); });
   cq_.drain();
   if (flushing && adapter_.device().quirks().must_flush_before_destroy && !await_flush()) {
@@ -143,7 +145,7 @@ void QueuePair::close_into(AbandonedConnect& connect) noexcept {
 }
 
 void QueuePair::share_with(AbandonedConnect& connect) noexcept {
-  pair_->qp_context = nullptr;
+  events_.inbox.detach(*pair());
   connect.context = adapter_.device().share_context();
   cq_.share_with(connect);
   connect.zone = ProtectionDomain::share(zone_);
@@ -163,7 +165,7 @@ bool QueuePair::enter_error_state() noexcept {
 void QueuePair::await_last_wqe() noexcept {
   if (adapter_.device().quirks().lacks_last_wqe_event) return;
   const Deadline deadline = Clock::now() + longest_wait_for_last_wqe;
-  while (holds_shared_receives_ && Clock::now() < deadline) adapter_.await_events();
+  while (!events_.last_wqe_reached && Clock::now() < deadline) events_.inbox.await();
 }
 
 bool QueuePair::await_flush() noexcept {
@@ -235,7 +237,7 @@ void QueuePair::flushed() noexcept {
 
 void QueuePair::process_pending() noexcept {
   cq_.drain();
-  adapter_.take_events();
+  events_.inbox.take();
 }
 
 void QueuePair::device_error(std::string_view cause) noexcept {

@@ -29,8 +29,6 @@ class QueuePair : public Connection, protected QueueOwner {
   void solicit() noexcept;
   /// An asynchronous event says that the queue pair has failed.
   void device_error(std::string_view cause) noexcept;
-  /// An asynchronous event says that the queue pair holds no more receives of its SRQ.
-  void last_wqe_reached() noexcept { holds_shared_receives_ = false; }
   void adopt(Window& window) noexcept { windows_.push_back(window); }
 
  protected:
@@ -79,13 +77,13 @@ class QueuePair : public Connection, protected QueueOwner {
   std::uint16_t partition_;
   ibv_qp_cap size_;
   Completions::CqReservation cq_;
+  AsyncEvents::Recipient events_;
   Counted<ibv_qp> pair_;
   SendQueue requests_;
   ReceiveQueue receives_;
   WindowList windows_;
 
   bool reached_rtr_ = false, reporting_ = false, closing_ = false;
-  bool holds_shared_receives_;
   bool solicited_early_ = false;
   std::vector<ibv_wc> held_back_;
   Timer flush_timer_;

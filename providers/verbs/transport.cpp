@@ -13,6 +13,7 @@ class VerbsTransport final : public Transport {
  public:
   VerbsTransport(TransportHost& host, const Instance& instance)
       : adapter_(host, locate(instance)) {}
+  VerbsTransport(TransportHost& host, Adapter& first) : adapter_(host, first) {}
 
   Capabilities capabilities() const override { return adapter_.capabilities(); }
   DeviceUsage usage() const override { return adapter_.device().usage(); }
@@ -22,7 +23,7 @@ class VerbsTransport final : public Transport {
   }
 
   std::unique_ptr<Region> create_region(const RegionSpec& spec) override {
-    return std::make_unique<Registration>(adapter_.device(), adapter_.completions(), spec);
+    return std::make_unique<Registration>(adapter_, spec);
   }
 
   std::unique_ptr<Region> create_window(Region& /*parent*/, const RegionSpec& spec,
@@ -56,6 +57,10 @@ class VerbsTransport final : public Transport {
                                                  const ConnectionSpec& spec) override {
     // A datagram pair takes messages from the moment that it is made.
     return spec.service == Service::datagram ? nullptr : create_connection(host, spec);
+  }
+
+  std::unique_ptr<Transport> create_worker(TransportHost& host) override {
+    return std::make_unique<VerbsTransport>(host, adapter_);
   }
 
   bool poll() noexcept override { return adapter_.completions().poll(); }

@@ -239,7 +239,7 @@ TEST_P(Devices, DeletionUnderLoadEndsEverythingOnce) {
       next_ending(each.connect_evd);
       must_be_empty(each.connect_evd);
     }
-    for (Adapter* each : {&pair.client_side, &pair.server_side}) {
+    for (Adapter* each : std::array<Adapter*, 2>{&pair.client_side, &pair.server_side}) {
       while (next_event(each->async_evd()).event_number != DAT_ASYNC_ERROR_IA_CATASTROPHIC) {
       }
       must(each->close());

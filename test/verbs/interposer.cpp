@@ -80,6 +80,7 @@ const Driver& driver_of(const ibv_context* context, const Driver* found = nullpt
 }
 
 int post_send(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
+  if (const Interposer* now = current; now != nullptr && now->before_post) now->before_post(*pair);
   write_to_socket();
   if (fails("ibv_post_send")) return ENOMEM;
   std::optional<dat::CancelState> no_cancellation_point;
@@ -360,6 +361,11 @@ int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
     *event = {{.qp = pair}, IBV_EVENT_QP_LAST_WQE_REACHED};
     made_up_async_event = event;
     ++now->flushes_awaited;
+    return 0;
+  }
+  if (const auto* wanted = now != nullptr ? now->next_async_event.exchange(nullptr) : nullptr) {
+    *event = *wanted;
+    made_up_async_event = event;
     return 0;
   }
   return real(ibv_get_async_event, __func__)(context, event);

@@ -64,6 +64,10 @@ struct Interposer {
   std::atomic<int> async_event_reads = 0;
   /// If set, no other thread finds a completion.
   std::atomic<std::thread::id> sole_poller{};
+  /// Called with each queue pair that a request is about to be posted to.
+  std::function<void(ibv_qp&)> before_post;
+  /// An asynchronous event for the next thread that reads them.
+  std::atomic<const ibv_async_event*> next_async_event = nullptr;
   /// Called once, just before the next queue pair is put in the error state or destroyed.
   std::function<void()> before_next_stop;
 

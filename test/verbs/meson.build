@@ -26,6 +26,7 @@ verbs_test = executable(
   'scm_test.cpp',
   'services_test.cpp',
   'settings_test.cpp',
+  'workers_test.cpp',
   verbs_scm_wire_source,
   dependencies: [gtest_dep, test_support_dep, boost, ibverbs, rdmacm],
   # The interposer stands between the plug-in and these libraries.

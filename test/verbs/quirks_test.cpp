@@ -111,7 +111,9 @@ TEST_P(Quirks, SmallCompletionQueuesMultiplyRestWhenIdleAndGoWhenVacant) {
   const int objects = device.live_objects;
   std::vector<std::pair<Endpoint, Endpoint>> others;
   for (int index = 0; index < 8; ++index) {
-    others.emplace_back(pair.client_side.endpoint(), pair.server_side.endpoint());
+    // With the same EVDs, they have the same worker.
+    others.emplace_back(pair.client_side.endpoint_on(pair.client),
+                        pair.server_side.endpoint_on(pair.server));
     connect(others.back().first, pair.server_side, others.back().second);
   }
   EXPECT_EQ(device.completion_queues, 18);

@@ -56,6 +56,7 @@ void CmHandshake::connect(const Address& peer, Qualifier qualifier, const Offer&
 
 void CmHandshake::accept(ConnectRequest& request, const Offer& offer) {
   auto& asked = static_cast<CmRequest&>(request);
+  manager_.adopt(asked.id());
   const bool must_refuse_reads = device_.quirks().grants_any_read_depth && offer.reads_in == 0 &&
                                  asked.depths().reads_out != 0;
   set_parameters(offer, must_refuse_reads ? encode_reply_refusing_reads(offer.private_data)

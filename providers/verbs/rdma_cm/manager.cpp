@@ -40,6 +40,18 @@ CmManager::CmManager(TransportHost& host, Device& device, Location& location)
   watch_.start(channel_->fd, EPOLLIN);
 }
 
+CmManager::CmManager(TransportHost& host, CmManager& first)
+    : host_(host),
+      device_(first.device_),
+      watch_(host.reactor(), [this](std::uint32_t) { take_events(); }) {
+  Owned<rdma_event_channel> channel = open_event_channel();
+  if (!channel)
+    throw Error::from_errno(errno, DAT_RESOURCE_DEVICE, "cannot create an rdma_cm event channel");
+  channel_ = std::move(channel);
+  watch_.start(channel_->fd, EPOLLIN);
+  first.others_.push_back(*this);
+}
+
 void CmManager::describe(Capabilities& can) const noexcept {
   if (device_.is_iwarp()) {
     can.max_connect_data = can.max_accept_data = can.max_reject_data =
@@ -78,6 +90,11 @@ Owned<rdma_cm_id> CmManager::create_id(CmHandler& handler) {
   return id;
 }
 
+void CmManager::adopt(rdma_cm_id& id) {
+  if (id.channel == channel_.get()) return;
+  check(rdma_migrate_id(&id, channel_.get()), "cannot hand the request to the endpoint's worker");
+}
+
 void CmManager::disconnect(Owned<rdma_cm_id> id) noexcept {
   if (rdma_disconnect(id.get()) != 0) return;
   id->context = static_cast<CmHandler*>(this);
@@ -93,6 +110,7 @@ void CmManager::release(std::uint16_t port) noexcept {
   std::erase_if(disconnecting_, [port](const auto& entry) {
     return be16toh(rdma_get_src_port(entry.first)) == port;
   });
+  for (CmManager& other : others_) other.release(port);
 }
 
 void CmManager::handle(const CmEvent& event) noexcept {

@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "dapl/os/list.hpp"
 #include "providers/verbs/device.hpp"
 #include "providers/verbs/handshake.hpp"
 #include "providers/verbs/location.hpp"
@@ -32,17 +33,22 @@ class CmHandler {
   ~CmHandler() = default;
 };
 
-/// One transport's event channel.
-class CmManager final : public ConnectionManager, private CmHandler {
+/// One worker's event channel.
+class CmManager final : public ConnectionManager, public Link<CmManager>, private CmHandler {
  public:
   /// Takes the channel and the bound identifier out of `location`.
   CmManager(TransportHost& host, Device& device, Location& location);
+  /// For another worker. Throws Error.
+  CmManager(TransportHost& host, CmManager& first);
 
   void describe(Capabilities& capabilities) const noexcept override;
   std::size_t datagram_request_room() const noexcept override;
   std::uint32_t datagram_q_key() const noexcept override { return RDMA_UDP_QKEY; }
   std::unique_ptr<Listener> listen(ListenerHost& host, std::optional<Qualifier> qualifier) override;
   std::unique_ptr<Handshake> create_handshake(Handshake::Owner& owner) override;
+  std::unique_ptr<ConnectionManager> create_worker(TransportHost& host) override {
+    return std::make_unique<CmManager>(host, *this);
+  }
 
   TransportHost& host() const noexcept { return host_; }
   Device& device() const noexcept { return device_; }
@@ -50,11 +56,14 @@ class CmManager final : public ConnectionManager, private CmHandler {
 
   /// With the site's type of service. Throws Error.
   Owned<rdma_cm_id> create_id(CmHandler& handler);
+  /// Brings the events of a request's identifier to this channel. Throws Error.
+  void adopt(rdma_cm_id& id);
 
   /// Disconnects, and keeps the identifier until the peer has answered: the kernel repeats a lost
   /// message only for as long as it exists.
   void disconnect(Owned<rdma_cm_id> id) noexcept;
   /// Stops waiting for the answers to connections that were accepted on a port, and so frees it.
+  /// Needs the locks of all workers.
   void release(std::uint16_t port) noexcept;
 
  private:
@@ -66,7 +75,8 @@ class CmManager final : public ConnectionManager, private CmHandler {
   TransportHost& host_;
   Device& device_;
   std::shared_ptr<rdma_event_channel> channel_;
-  /// See Location::bound_id.
+  /// Only the first worker has these two. See Location::bound_id.
+  List<CmManager> others_;
   Owned<rdma_cm_id> bound_id_;
   std::unordered_map<rdma_cm_id*, Owned<rdma_cm_id>> disconnecting_;
   Watch watch_;

@@ -24,6 +24,9 @@ class SocketManager final : public ConnectionManager {
   std::unique_ptr<Handshake> create_handshake(Handshake::Owner& owner) override {
     return std::make_unique<SocketHandshake>(host_.reactor(), device_, owner);
   }
+  std::unique_ptr<ConnectionManager> create_worker(TransportHost& host) override {
+    return std::make_unique<SocketManager>(host, device_);
+  }
 
  private:
   TransportHost& host_;
