@@ -24,6 +24,8 @@ std::string describe_with_cause(DAT_RETURN code) {
   return describe(code) + (has_cause ? std::string(": ") + cause : "");
 }
 
+}  // namespace
+
 std::string host_of(const sockaddr* address) {
   if (address == nullptr) return "no address";
   const socklen_t size = address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
@@ -32,8 +34,6 @@ std::string host_of(const sockaddr* address) {
       getnameinfo(address, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
   return problem == 0 ? text.data() : "an address of family " + std::to_string(address->sa_family);
 }
-
-}  // namespace
 
 const std::string& adapter_name() { return adapter_under_test(); }
 void set_adapter_name(std::string name) { adapter_under_test() = std::move(name); }

@@ -9,7 +9,6 @@
 #include <string>
 #include <string_view>
 
-#include "test/conformance/far_host.hpp"
 #include "test/conformance/features.hpp"
 #include "test/support/connection.hpp"
 
@@ -45,6 +44,8 @@ void expect_completions(DAT_EVD_HANDLE evd, DAT_DTO_COMPLETION_STATUS status, st
 /// A transport may pad private data, so only its start is compared.
 void expect_private_data(const void* data, DAT_COUNT size, std::string_view expected,
                          Where where = {});
+/// In numbers, without the port.
+std::string host_of(const sockaddr* address);
 /// The addresses name one host, whatever their ports.
 void expect_same_host(const sockaddr* actual, const sockaddr* expected, Where where = {});
 

@@ -1,15 +1,12 @@
-wrapped_calls = []
-foreach call : ['psp_create', 'psp_create_any', 'rsp_create', 'csp_create', 'ep_connect']
-  wrapped_calls += '-Wl,--wrap=dat_' + call
-endforeach
-
 conformance = executable(
   'dat-conformance',
   'runner/main.cpp',
   'runner/report.cpp',
   'runner/supervisor.cpp',
+  'peer/partner.cpp',
+  'peer/roles.cpp',
+  'peer/scenarios.cpp',
   'allocations.cpp',
-  'far_host.cpp',
   'features.cpp',
   'fixture.cpp',
   'adapter_test.cpp',
@@ -31,9 +28,9 @@ conformance = executable(
   'promise_test.cpp',
   'ending_test.cpp',
   'consumer_test.cpp',
-  dependencies: [gtest_dep, test_support_dep],
+  dependencies: [gtest_dep, test_support_dep, far_host_dep],
   # OpenFabrics' libdat2 lacks some calls. Bound lazily, each fails only the tests that make it.
-  link_args: ['-Wl,-z,lazy', wrapped_calls],
+  link_args: '-Wl,-z,lazy',
   install_rpath: '$ORIGIN/../' + get_option('libdir'),
   install: true,
 )
@@ -67,6 +64,7 @@ test(
 )
 test('conformance-two-hosts', find_program('two-hosts'), args: conformance, kwargs: unsanitized)
 if have_verbs
+  test('conformance-peer-guest', guest, args: [files('with-peer'), conformance, 'rxe0', '192.0.2.1', 'siw0', '198.51.100.1'], kwargs: in_guest)
   test('conformance-rxe0', guest, args: [check, 'rxe0', 'Soft-RoCE'], kwargs: in_guest)
   test('conformance-siw0', guest, args: [check, 'siw0', 'Soft-iWARP'], kwargs: in_guest)
 endif

@@ -141,6 +141,8 @@ class Rank {
 
 class Auto : public TwoHosts {
  protected:
+  void run_job_that_loses(std::size_t victim);
+
   /// The transport that a child's connection to this process takes, once the child has done
   /// `first`.
   static std::string transport_after(const std::function<void()>& first) {
@@ -168,8 +170,12 @@ class Auto : public TwoHosts {
 };
 
 TEST_F(Auto, EightProcessesOnTwoHostsOutliveAnyOne) {
-  constexpr std::uint64_t rounds = 6, fatal_round = 3;
-  const std::size_t victim = Dice(run_seed()).below(Rank::count);
+  for (std::size_t victim = 0; victim < Rank::count; ++victim) run_job_that_loses(victim);
+}
+
+void Auto::run_job_that_loses(std::size_t victim) {
+  SCOPED_TRACE(victim);
+  constexpr std::uint64_t rounds = 4, fatal_round = 2;
   std::vector<std::unique_ptr<Child>> ranks;
   Rank::Cards cards{};
   for (std::size_t self = 0; self < Rank::count; ++self) {

@@ -1,4 +1,6 @@
 // Promises 3 and 5, between processes and under the races that could break them.
+#include <dat2/dapple.h>
+
 #include <cstdlib>
 #include <cstring>
 #include <set>
@@ -75,6 +77,17 @@ TEST_P(Delivery, NothingLandsOnceARegionIsFreed) {
     next_ending(target.endpoint.connect_evd);
     writer.child.join();
     ASSERT_TRUE(target.memory.is_zero()) << "round " << round;
+  }
+}
+
+TEST_P(Delivery, TakesTheTransportThatThePeersPlaceCallsFor) {
+  const Remote remote(name(), 8, sit_still);
+  const ConnectedPair pair(name());
+  const std::string on_auto = peers_are_far() ? "tcp" : "shm";
+  for (const Endpoint& endpoint : {remote.near.endpoint, pair.client, pair.server}) {
+    const char* transport = nullptr;
+    must(dapple_ep_transport(endpoint.handle, &transport));
+    EXPECT_EQ(transport, in_guest() ? "verbs" : name() == "auto" ? on_auto : name());
   }
 }
 

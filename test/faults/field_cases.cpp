@@ -129,6 +129,7 @@ TEST_P(FieldCase, ConnectToASilentPeerTimesOut) {
 }
 
 TEST_P(FieldCase, SecondListenerGetsExactlyQualifierInUse) {
+  if (peers_are_far()) GTEST_SKIP() << "another host has qualifiers of its own";
   Child other_process([](const Channel& parent) {
     Adapter adapter(name());
     const auto qualifier = parent.receive<DAT_CONN_QUAL>();

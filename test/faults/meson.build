@@ -28,7 +28,7 @@ faults = executable(
   'threads.cpp',
   'workers.cpp',
   link_with: [faults_common, faults_setting],
-  dependencies: [gtest_dep, test_support_dep],
+  dependencies: [gtest_dep, test_support_dep, far_host_dep],
 )
 
 # A program of its own, since it replaces operator new.
@@ -37,7 +37,7 @@ faults_injection = executable(
   'injection.cpp',
   'injector.cpp',
   link_with: [faults_common, faults_setting],
-  dependencies: [gtest_dep, test_support_dep],
+  dependencies: [gtest_dep, test_support_dep, far_host_dep],
 )
 
 faults_in_guest = ['sh', '-c', '"$0" && "$1"', faults, faults_injection]
@@ -45,6 +45,15 @@ long_form = {'DAPPLE_LONG': '1'}
 
 foreach name, program : {'faults': faults, 'faults-injection': faults_injection}
   test(name, program, depends: [plugins, exchange, datinfo, pingpong], suite: 'host', timeout: 600)
+  test(
+    name + '-two-hosts',
+    program,
+    args: '--gtest_filter=*/auto',
+    env: {'DAPPLE_FAR_PEERS': '1'},
+    depends: plugins,
+    suite: 'host',
+    timeout: 600,
+  )
 endforeach
 
 # The consumer is checked, and the libraries are as they would be installed.

@@ -1,5 +1,7 @@
 #include "test/faults/setting.hpp"
 
+#include <pthread.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
@@ -17,9 +19,18 @@ bool has_own_namespace = false;
 class PrivateNetwork : public testing::Environment {
   void SetUp() override {
     setenv("DAPL_AUTO_INTERFACE", "lo", 1);
+    if (peers_are_far() && !NetworkNamespace::available())
+      std::exit(77);  // Meson counts it as skipped.
     if (in_guest() || !NetworkNamespace::available()) return;
     visit_.emplace(network_.emplace());
     has_own_namespace = true;
+    if (!peers_are_far()) return;
+    network_->link("link0", "192.0.2.1/24", far_host().emplace(), "192.0.2.2/24");
+    setenv("DAPL_AUTO_INTERFACE", "link0", 1);
+    pthread_atfork(nullptr, nullptr, [] {
+      if (far_host()) far_host()->enter();
+      far_host().reset();
+    });
   }
 
   std::optional<NetworkNamespace> network_;
@@ -38,6 +49,7 @@ std::uint64_t choose_seed() {
 
 bool in_guest() { return std::getenv("DAPPLE_GUEST") != nullptr; }
 bool long_form() { return std::getenv("DAPPLE_LONG") != nullptr; }
+bool peers_are_far() { return std::getenv("DAPPLE_FAR_PEERS") != nullptr; }
 bool network_is_private() { return has_own_namespace || in_guest(); }
 
 std::uint64_t run_seed() {

@@ -32,6 +32,9 @@ bool in_guest();
 bool long_form();
 /// DAPPLE_SEED, or a fixed value in the quick form and a fresh one in the long. It is printed.
 std::uint64_t run_seed();
+/// Whether DAPPLE_FAR_PEERS is set. Every child process, and the second IA of each ConnectedPair,
+/// is then in another network namespace.
+bool peers_are_far();
 /// Whether this process has a network namespace, or a whole guest, to itself.
 bool network_is_private();
 inline bool is_soft_iwarp(const std::string& adapter) { return adapter == "siw0"; }

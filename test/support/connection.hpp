@@ -8,6 +8,7 @@
 
 #include "test/support/adapter.hpp"
 #include "test/support/events.hpp"
+#include "test/support/far_host.hpp"
 
 namespace support {
 
@@ -33,7 +34,7 @@ struct ConnectedPair {
                          const DAT_EP_ATTR& attributes = modest_attributes(), Where where = {});
 
   Adapter client_side;
-  Adapter server_side;
+  FarAdapter server_side;
   Endpoint client;
   Endpoint server;
 };

@@ -24,6 +24,7 @@ test_support = static_library(
   'connection.cpp',
   'endpoint.cpp',
   'events.cpp',
+  'far_host.cpp',
   'seccomp.cpp',
   'threads.cpp',
   include_directories: source_root,
@@ -34,4 +35,13 @@ test_support_dep = declare_dependency(
   link_with: test_support,
   include_directories: source_root,
   dependencies: [test_system_dep, dat2_dep, dl, threads],
+)
+
+far_link_args = []
+foreach call : ['psp_create', 'psp_create_any', 'rsp_create', 'csp_create', 'ep_connect']
+  far_link_args += '-Wl,--wrap=dat_' + call
+endforeach
+far_host_dep = declare_dependency(
+  link_whole: static_library('test-far-calls', 'far_calls.cpp', dependencies: test_support_dep),
+  link_args: far_link_args,
 )

@@ -49,8 +49,10 @@ NetworkNamespace::NetworkNamespace(const char* path)
     : fd_(static_cast<int>(must_syscall(open(path, O_RDONLY | O_CLOEXEC), path))) {}
 
 NetworkNamespace::Visit::Visit(const NetworkNamespace& network) : home_(current_namespace()) {
-  must_syscall(setns(network.fd_.get(), CLONE_NEWNET), "setns");
+  network.enter();
 }
+
+void NetworkNamespace::enter() const { must_syscall(setns(fd_.get(), CLONE_NEWNET), "setns"); }
 
 NetworkNamespace::Visit::~Visit() { setns(home_.get(), CLONE_NEWNET); }
 

@@ -32,6 +32,9 @@ class NetworkNamespace {
     Descriptor home_;
   };
 
+  /// Moves the calling thread there for good.
+  void enter() const;
+
   /// Runs a program inside, as in {"ip", "link", "set", "link0", "down"}. Throws if it fails.
   void run(const std::vector<std::string>& command, Where where = {}) const;
 

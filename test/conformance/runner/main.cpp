@@ -13,6 +13,7 @@
 
 #include "test/conformance/features.hpp"
 #include "test/conformance/fixture.hpp"
+#include "test/conformance/peer/roles.hpp"
 #include "test/conformance/runner/report.hpp"
 #include "test/conformance/runner/supervisor.hpp"
 #include "test/support/child.hpp"
@@ -23,12 +24,16 @@ namespace {
 enum ExitStatus { conforms = 0, has_faults = 1, cannot_test = 2 };
 
 constexpr const char* usage = R"(Usage: dat-conformance [OPTION...] ADAPTER
-Tests a DAT 2.0 adapter against itself, and reports by feature.
+Tests a DAT 2.0 adapter against itself, or against another host, and reports by
+feature.
 
   -o, --only PATTERNS     run only these tests, as in 'Rdma.*:Sends.Zero*'
   -x, --except PATTERNS   leave these tests out
   -p, --patience SECONDS  how long to wait for an event that ought to come (30)
   -H, --far-host PATH     open the second IA in this network namespace
+  -s, --serve             be the other host for any --peer, until interrupted
+  -P, --peer HOST         run the tests between two hosts, against that server
+  -q, --qualifier NUMBER  where the server listens (27027)
   -v, --verbose           print every test, with its time
   -f, --features          print what ADAPTER advertises, and run no test
   -l, --list              print the names of the tests
@@ -38,29 +43,28 @@ Tests a DAT 2.0 adapter against itself, and reports by feature.
 Exits with 0 if no test failed, 1 if one did, and 2 if nothing could be tested.
 )";
 
-enum class Action { test, debug, features, list, help };
+enum class Action { test, debug, serve, features, list, help };
 
 struct Options {
   Action action = Action::test;
   Selection selection;
   Duration patience = support::patience();
   bool verbose = false;
+  /// Empty unless the tests are against a server.
+  std::string peer;
+  DAT_CONN_QUAL qualifier = 27027;
 };
 
-bool parse_patience(std::string_view text, Duration& patience) {
-  constexpr int longest = 3600;  // a DAT_TIMEOUT holds little more
-  int seconds = 0;
-  const auto [end, problem] = std::from_chars(text.begin(), text.end(), seconds);
-  if (problem != std::errc() || end != text.end() || seconds < 1 || seconds > longest) {
-    std::fprintf(stderr, "dat-conformance: --patience takes 1 to %d seconds\n", longest);
-    return false;
-  }
-  patience = std::chrono::seconds(seconds);
-  return true;
+std::optional<int> parse_number(const char* option, std::string_view text, int most) {
+  int number = 0;
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), number);
+  if (problem == std::errc() && end == text.end() && number >= 1 && number <= most) return number;
+  std::fprintf(stderr, "dat-conformance: %s takes a number from 1 to %d\n", option, most);
+  return std::nullopt;
 }
 
 bool choose_far_host(const char* path) try {
-  set_far_host(path);
+  const NetworkNamespace::Visit trial(far_host().emplace(path));
   return true;
 } catch (const Failure& failure) {
   std::fprintf(stderr, "dat-conformance: --far-host: %s\n", failure.reason());
@@ -68,7 +72,10 @@ bool choose_far_host(const char* path) try {
 }
 
 std::optional<Options> parse(int argc, char** argv) {
-  static constexpr std::array<option, 10> names{{{"far-host", required_argument, nullptr, 'H'},
+  static constexpr std::array<option, 13> names{{{"serve", no_argument, nullptr, 's'},
+                                                 {"peer", required_argument, nullptr, 'P'},
+                                                 {"qualifier", required_argument, nullptr, 'q'},
+                                                 {"far-host", required_argument, nullptr, 'H'},
                                                  {"only", required_argument, nullptr, 'o'},
                                                  {"except", required_argument, nullptr, 'x'},
                                                  {"patience", required_argument, nullptr, 'p'},
@@ -80,7 +87,7 @@ std::optional<Options> parse(int argc, char** argv) {
                                                  {}}};
   Options options;
   int letter = 0;
-  while ((letter = getopt_long(argc, argv, "o:x:p:H:vfldh", names.data(), nullptr)) != -1) {
+  while ((letter = getopt_long(argc, argv, "o:x:p:H:sP:q:vfldh", names.data(), nullptr)) != -1) {
     switch (letter) {
       case 'o': options.selection.only = optarg; break;
       case 'x': options.selection.leave_out(optarg); break;
@@ -92,11 +99,29 @@ std::optional<Options> parse(int argc, char** argv) {
       case 'H':
         if (!choose_far_host(optarg)) return std::nullopt;
         break;
-      case 'p':
-        if (!parse_patience(optarg, options.patience)) return std::nullopt;
+      case 's': options.action = Action::serve; break;
+      case 'P': options.peer = optarg; break;
+      case 'q': {
+        const auto qualifier = parse_number("--qualifier", optarg, UINT16_MAX);
+        if (!qualifier) return std::nullopt;
+        options.qualifier = static_cast<DAT_CONN_QUAL>(*qualifier);
         break;
+      }
+      case 'p': {
+        const auto seconds =
+            parse_number("--patience", optarg, 3600);  // A DAT_TIMEOUT holds little more.
+        if (!seconds) return std::nullopt;
+        options.patience = std::chrono::seconds(*seconds);
+        break;
+      }
       default: return std::nullopt;
     }
+  }
+  const int hosts_given = int{options.action == Action::serve} + int{!options.peer.empty()} +
+                          int{far_host().has_value()};
+  if (hosts_given > 1) {
+    std::fputs("dat-conformance: give only one of --serve, --peer and --far-host\n", stderr);
+    return std::nullopt;
   }
   if (options.action == Action::list || options.action == Action::help) return options;
   if (optind != argc - 1) {
@@ -108,7 +133,7 @@ std::optional<Options> parse(int argc, char** argv) {
 }
 
 /// Even opening the adapter happens in another process, since it may crash or hang.
-bool try_adapter(void (*use)(const Adapter&)) {
+bool try_adapter(void (*use)(Adapter&)) {
   try {
     Child trial([use](const Channel&) {
       std::optional<Adapter> adapter;
@@ -128,10 +153,26 @@ bool try_adapter(void (*use)(const Adapter&)) {
   }
 }
 
-void print_features(const Adapter& adapter) {
+void print_features(Adapter& adapter) {
   for (const Feature* feature : all_features()) {
     std::printf("%-38s%s\n", feature->name, feature->advertised_by(adapter) ? "yes" : "no");
   }
+}
+
+bool server_answers(const Options& options) {
+  Child trial([&options](const Channel&) {
+    set_patience(patience() / 2);  // So that it gives up before its parent does.
+    try {
+      Adapter adapter(adapter_name());
+      greet_server(adapter);
+    } catch (const Failure& failure) {
+      std::fprintf(stderr,
+                   "dat-conformance: %s\nStart 'dat-conformance --serve ADAPTER' on %s first.\n",
+                   failure.reason(), options.peer.c_str());
+      _exit(cannot_test);
+    }
+  });
+  return trial.wait() == 0;
 }
 
 void print_tests() {
@@ -145,7 +186,8 @@ void print_tests() {
 }
 
 ExitStatus test_adapter(const Options& options) {
-  if (!try_adapter([](const Adapter&) {})) return cannot_test;
+  if (!try_adapter([](Adapter&) {})) return cannot_test;
+  if (!options.peer.empty() && !server_answers(options)) return cannot_test;
   // Only now: the first open reads libraries from disk, which a short patience may not allow.
   set_patience(options.patience);
   Report report(options.verbose);
@@ -167,18 +209,32 @@ void silence_library() {
   }
 }
 
-ExitStatus run(const Options& options) {
+/// Leaves out every test that holds both ends itself.
+void select_peer_tests(Options& options) {
+  const testing::UnitTest& all = *testing::UnitTest::GetInstance();
+  for (int i = 0; i < all.total_test_suite_count(); ++i) {
+    options.selection.leave_out(all.GetTestSuite(i)->name() + std::string(".*"));
+  }
+  add_peer_tests(options.peer, options.qualifier);
+}
+
+ExitStatus run(Options options) try {
   silence_library();
+  if (!options.peer.empty()) select_peer_tests(options);
   switch (options.action) {
     case Action::test: return test_adapter(options);
     case Action::debug:
       set_patience(options.patience);
       return run_here(options.selection) ? conforms : has_faults;
+    case Action::serve: set_patience(options.patience); serve(options.qualifier);
     case Action::features: return try_adapter(print_features) ? conforms : cannot_test;
     case Action::list: print_tests(); break;
     case Action::help: std::fputs(usage, stdout); break;
   }
   return conforms;
+} catch (const Failure& failure) {
+  std::fprintf(stderr, "dat-conformance: %s\n", failure.reason());
+  return cannot_test;
 }
 
 }  // namespace
