@@ -23,10 +23,17 @@ std::string count_of(std::size_t count, const char* one, const char* many) {
   return std::to_string(count) + ' ' + (count == 1 ? one : many);
 }
 
+/// The cure for a fault in dat.conf: `usual`, unless the fault is in the encoding.
+const char* cure_for(const std::string& fault, const char* usual) {
+  return fault.find("not UTF-8") == std::string::npos ? usual : "save the file as UTF-8";
+}
+
 void check_config(const dat::ConfigFile& config, std::vector<Finding>& findings) {
   if (!config.refusal.empty()) {
-    findings.push_back({Verdict::fault, "dat.conf", config.refusal,
-                        "point DAT_OVERRIDE at a readable dat.conf, or at /dev/null for none"});
+    findings.push_back(
+        {Verdict::fault, "dat.conf", config.refusal,
+         cure_for(config.refusal,
+                  "point DAT_OVERRIDE at a readable dat.conf, or at /dev/null for none")});
     return;
   }
   findings.push_back({Verdict::ok, "dat.conf",
@@ -36,9 +43,11 @@ void check_config(const dat::ConfigFile& config, std::vector<Finding>& findings)
       findings.push_back({Verdict::note, config.place(line.line), "skipped: it is not an entry",
                           "start a comment with #"});
     } else {
-      findings.push_back({Verdict::fault, config.place(line.line), "skipped: " + line.cause,
-                          R"(write it like: site u2.0 nonthreadsafe default libdapl-tcp.so.2 )"
-                          R"(dapl.2.0 "eth0 0" "")"});
+      findings.push_back(
+          {Verdict::fault, config.place(line.line), "skipped: " + line.cause,
+           cure_for(line.cause,
+                    R"(write it like: site u2.0 nonthreadsafe default libdapl-tcp.so.2 )"
+                    R"(dapl.2.0 "eth0 0" "")")});
     }
   }
 }

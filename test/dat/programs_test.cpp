@@ -257,6 +257,7 @@ TEST_F(Datinfo, CheckFindsEachFaultAndGivesAFix) {
       {entry("site", "u2.0", "libdapl-tcp.so.2", "203.0.113.9 0"), "has an address"},
       {entry("site", "u2.0", "libdaplofa.so.2", ""), "the instance data names no device"},
       {std::string("\xff\xfe#\0\n\0", 6), "iconv -f UTF-16 -t UTF-8"},
+      {std::string("\xff\xfe#\0\n\0", 6), "save the file as UTF-8"},
       {std::string(2 << 20, '#'), "larger than 1 MiB"},
   };
   for (const auto& [text, message] : faults) {

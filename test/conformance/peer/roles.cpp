@@ -46,10 +46,18 @@ class PeerTest : public testing::Test {
   explicit PeerTest(const Scenario& scenario) : scenario_(scenario) {}
 
   void TestBody() override {
+    static bool server_gone = false;
+    if (server_gone) skip("the server has gone");
     Adapter adapter(adapter_name());
-    Partner server(adapter, server_address);
-    server.swap_text(scenario_.name);
-    const Outing outing = take_part(scenario_, server, true);
+    std::optional<Partner> server;
+    try {
+      server.emplace(adapter, server_address);
+    } catch (const Failure& failure) {
+      server_gone = true;
+      throw Failure(std::string("the server has gone: ") + failure.reason());
+    }
+    server->swap_text(scenario_.name);
+    const Outing outing = take_part(scenario_, *server, true);
     if (!outing.own_failure.empty())
       GTEST_MESSAGE_AT_(nullptr, 0, ("here: " + outing.own_failure).c_str(),
                         testing::TestPartResult::kNonFatalFailure);
@@ -108,6 +116,10 @@ void serve(DAT_CONN_QUAL qualifier) {
   must(dat_psp_create(adapter.ia(), qualifier, requests, DAT_PSP_CONSUMER_FLAG, &listener));
   std::printf("serving on %s, qualifier %ju\n", host_of(adapter.limits().ia_address_ptr).c_str(),
               std::uintmax_t{qualifier});
+  if (host_of(adapter.limits().ia_address_ptr).starts_with("127.")) {
+    std::fputs("dat-conformance: only this host can reach that address; for others, use auto\n",
+               stderr);
+  }
   for (;;) {
     const auto event = event_within(requests, patience());
     if (!event) continue;

@@ -27,7 +27,7 @@ constexpr const char* usage = R"(Usage: dat-conformance [OPTION...] ADAPTER
 Tests a DAT 2.0 adapter against itself, or against another host, and reports by
 feature.
 
-  -o, --only PATTERNS     run only these tests, as in 'Rdma.*:Sends.Zero*'
+  -o, --only PATTERNS     run only these tests, as in 'Rdma.*:Sends.Cross*'
   -x, --except PATTERNS   leave these tests out
   -p, --patience SECONDS  how long to wait for an event that ought to come (30)
   -H, --far-host PATH     open the second IA in this network namespace
@@ -166,19 +166,23 @@ bool server_answers(const Options& options) {
       Adapter adapter(adapter_name());
       greet_server(adapter);
     } catch (const Failure& failure) {
-      std::fprintf(stderr,
-                   "dat-conformance: %s\nStart 'dat-conformance --serve ADAPTER' on %s first.\n",
-                   failure.reason(), options.peer.c_str());
+      std::fprintf(
+          stderr,
+          "dat-conformance: %s\nNo server answers at %s on qualifier %ju. Is 'dat-conformance "
+          "--serve' running\nthere, and do both adapters reach other hosts, as auto does?\n",
+          failure.reason(), options.peer.c_str(), std::uintmax_t{options.qualifier});
       _exit(cannot_test);
     }
   });
   return trial.wait() == 0;
 }
 
-void print_tests() {
+void print_tests(const Selection& selection) {
   const testing::UnitTest& all = *testing::UnitTest::GetInstance();
   for (int i = 0; i < all.total_test_suite_count(); ++i) {
     const testing::TestSuite& suite = *all.GetTestSuite(i);
+    if ((':' + selection.except).find(':' + std::string(suite.name()) + ".*:") != std::string::npos)
+      continue;
     for (int j = 0; j < suite.total_test_count(); ++j) {
       std::printf("%s.%s\n", suite.name(), suite.GetTestInfo(j)->name());
     }
@@ -193,7 +197,8 @@ ExitStatus test_adapter(const Options& options) {
   Report report(options.verbose);
   supervise(options.selection, report);
   if (report.empty()) {
-    std::fputs("dat-conformance: no test has such a name; see --list\n", stderr);
+    std::fputs("dat-conformance: no test has such a name; see --list. Those of Peer need --peer\n",
+               stderr);
     return cannot_test;
   }
   report.print_summary();
@@ -228,7 +233,7 @@ ExitStatus run(Options options) try {
       return run_here(options.selection) ? conforms : has_faults;
     case Action::serve: set_patience(options.patience); serve(options.qualifier);
     case Action::features: return try_adapter(print_features) ? conforms : cannot_test;
-    case Action::list: print_tests(); break;
+    case Action::list: print_tests(options.selection); break;
     case Action::help: std::fputs(usage, stdout); break;
   }
   return conforms;
