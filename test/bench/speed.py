@@ -29,8 +29,13 @@ class Setup:
 
     @property
     def few_repeats(self) -> int:
-        """For what is run at many sizes, or takes long."""
+        """For what takes long."""
         return (self.repeats + 1) // 2
+
+    @property
+    def many_repeats(self) -> int:
+        """For shm, whose speed jumps whenever a virtual machine's host moves its cores."""
+        return 3 * self.repeats
 
 
 @dataclass
@@ -39,7 +44,8 @@ class Rival:
     test: str
     run: Run
     is_floor: bool = False
-    # One that is slow to start may be run only once, if it then takes this many times our time.
+    # One that is slow to start is run three times at most, and only once if it then takes this
+    # many times our time.
     settled_at: float = math.inf
 
 
@@ -57,7 +63,10 @@ def race(ours: Run, rivals: list[Rival], repeats: int) -> list[Outcome]:
     results: list[list[float]] = [[] for _ in runs]
 
     def is_settled(index: int) -> bool:
-        return results[index][0] > rivals[index - 1].settled_at * results[0][0]
+        limit = rivals[index - 1].settled_at
+        if limit < math.inf and len(results[index]) == 3:
+            return True
+        return results[index][0] > limit * results[0][0]
 
     for repeat in range(repeats):
         # Forwards, then backwards, so that a drift in the machine favours nobody.
@@ -115,14 +124,15 @@ FLOORS = {
 
 def contest(setup: Setup, benchmark: str, adapter: str, size: int, in_sweep: bool) -> list[Outcome]:
     share, repeats = (SWEEP_SHARE, setup.few_repeats) if in_sweep else (1, setup.repeats)
+    if adapter == "shm":
+        share, repeats = SHM_SHARE, setup.many_repeats
+    settled_at = SETTLED_AT[adapter] if in_sweep or adapter == "shm" else math.inf
     rivals = [
         Rival(
             peer.name,
             test,
             partial(peer.seconds_each, adapter, test, size, share * setup.seconds),
-            settled_at=SETTLED_AT[adapter]
-            if in_sweep and isinstance(peer, Libfabric)
-            else math.inf,
+            settled_at=settled_at if isinstance(peer, Libfabric) else math.inf,
         )
         for peer in setup.peers
         for test in peer_tests(peer, benchmark, adapter)
@@ -157,8 +167,9 @@ TARGETS = {
 }
 SHM_SIZES = [2**power for power in range(3, 23)]
 SWEEP_SHARE = 0.25
+SHM_SHARE = 0.15
 # For libfabric, which takes 0.7 s to start. The sweep on tcp has no target to decide.
-SETTLED_AT = {"shm": 1.5, "tcp": 0}
+SETTLED_AT = {"shm": 2, "tcp": 0}
 
 
 def compare(setup: Setup, adapter: str, measures: list[tuple[str, int]]) -> Table:
@@ -293,15 +304,15 @@ def touching_sweep(setup: Setup) -> Table:
     name, program = ucx.name, ucx.start_touching(setup.dapple)
 
     def theirs(benchmark: str, size: int) -> float:
-        program.tell(f"{benchmark} {size} {SWEEP_SHARE * setup.seconds}")
+        program.tell(f"{benchmark} {size} {SHM_SHARE * setup.seconds}")
         return float(json.loads(program.answer("{"))["seconds"])
 
     def results(benchmark: str) -> Sweep:
         return {
             size: race(
-                own_run(setup, benchmark, "shm", size=size, share=SWEEP_SHARE),
+                own_run(setup, benchmark, "shm", size=size, share=SHM_SHARE),
                 [Rival(name, "", partial(theirs, benchmark, size))],
-                setup.few_repeats,
+                setup.many_repeats,
             )
             for size in SHM_SIZES
         }

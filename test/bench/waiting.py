@@ -28,7 +28,7 @@ def waiting(setup: Setup) -> Table:
     run = partial(own_run, setup)
 
     def add(title: str, ours: Run, name: str, other: Run, at_most: float | None) -> None:
-        outcome = versus(ours, other, setup.repeats)
+        outcome = versus(ours, other, setup.repeats + 4)
         ratio = 1 / outcome.speed_up
         verdict = table.at_most(at_most, ratio) if at_most else ""
         table.add(
