@@ -147,9 +147,10 @@ DAT_RETURN Evd::post_software_event(DAT_PVOID pointer) noexcept {
   if (queue_.size() < static_cast<std::uint32_t>(length_) && post(DAT_SOFTWARE_EVENT, true, fill)) {
     return DAT_SUCCESS;
   }
-  return dat::fail(dat::error(DAT_QUEUE_FULL),
-                   "%s: cannot post a software event: the EVD already holds its %d events",
-                   adapter().label(), length_);
+  return dat::fail(
+      dat::error(DAT_QUEUE_FULL),
+      "%s: cannot post a software event: the EVD holds %u events, and its length is %d",
+      adapter().label(), queue_.size(), length_);
 }
 
 void Evd::notify() noexcept {

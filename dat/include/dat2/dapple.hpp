@@ -5,6 +5,10 @@
 #ifndef DAPPLE_HPP
 #define DAPPLE_HPP
 
+#if __cplusplus < 202002L
+#error "<dat2/dapple.hpp> needs C++20: compile with -std=c++20"
+#endif
+
 #include <dat2/dapple.h>
 
 #if DAT_VERSION_MAJOR < 2
