@@ -230,10 +230,10 @@ Outbound::Readiness Outbound::readiness_of(const Position& at, const Work& work)
   if (work.fenced() || work.operation == Operation::send_invalidate) return Readiness::wait;
   // A read must not see a later write. The responder could ensure that only by copying the whole
   // response, or by ceasing to read, which deadlocks when both ends do it. So the write waits here.
+  if (!is_write(work.operation) && !is_atomic(work.operation)) return Readiness::go;
   const bool overlaps =
       work.remote_address < reading_to_ && reading_from_ < work.remote_address + work.length;
-  return (is_write(work.operation) || is_atomic(work.operation)) && overlaps ? Readiness::wait
-                                                                             : Readiness::go;
+  return overlaps ? Readiness::wait : Readiness::go;
 }
 
 bool Outbound::add_confirmation(Batch& batch, Position& at) noexcept {

@@ -27,7 +27,15 @@ struct Fresh {
   Buffer buffer;
 };
 
+/// A send sets fewer fields of its slot in the queue than a read does.
+void send_behind_a_read(const End& end) {
+  end.endpoint.read(end.memory, end.peer_memory);
+  end.endpoint.send(end.memory);
+  for (int done = 0; done < 2; ++done) next_success(end.endpoint.request_evd);
+}
+
 void produce(End& end, const Channel& consumer) {
+  send_behind_a_read(end);
   for (const std::size_t size : sizes) {
     for (int round = 0; round < rounds; ++round) {
       const Fresh from(end.adapter, size);
@@ -48,6 +56,9 @@ void produce(End& end, const Channel& consumer) {
 }
 
 void consume(End& end, const Channel& producer, bool threaded) {
+  const Fresh first(end.adapter, 8);
+  end.endpoint.recv(first.buffer);
+  next_success(end.endpoint.recv_evd);
   for (const std::size_t size : sizes) {
     for (int round = 0; round < rounds; ++round) {
       const Fresh into(end.adapter, size);
