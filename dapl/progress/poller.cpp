@@ -164,6 +164,8 @@ void Poller::restart_call_count() noexcept {
 }
 
 void Poller::take_lease() noexcept {
+  // The review would poll a transport that is now under another lock.
+  if (retired_) return;
   const Deadline now = Clock::now();
   if (!has_sleeper_ && now < no_lease_until_) return restart_call_count();
   leased_at_ = now;

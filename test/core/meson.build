@@ -21,6 +21,15 @@ core_test = executable(
 )
 test('core', core_test, env: with_providers, suite: 'host', timeout: 300)
 
+# The library does not export what this tests.
+poller_test = executable(
+  'poller-test',
+  'poller_test.cpp',
+  objects: dapl_core_lib.extract_all_objects(recursive: false),
+  dependencies: [gtest_dep, dat_base_dep, boost, threads],
+)
+test('poller', poller_test, suite: 'host')
+
 state_diagram = executable('state-diagram', 'state_diagram.cpp', dependencies: dat_base_dep)
 test('state-diagram', state_diagram, args: files('../../doc/states.md'), suite: 'host')
 
