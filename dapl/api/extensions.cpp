@@ -87,7 +87,7 @@ DAT_RETURN forget_peer(Endpoint& endpoint, DAT_EXTENDED_OP operation, Arguments&
   }
   bool known = false;
   if (operation == DAT_IB_UD_CM_FREE_OP) {
-    known = endpoint.connector().private_data().drop(arguments.next<DAT_CONTEXT>().as_ptr);
+    known = endpoint.connector().drop_private_data(arguments.next<DAT_CONTEXT>().as_ptr);
   } else if (const auto* peer = arguments.next<DAT_IB_ADDR_HANDLE*>()) {
     Connection* const connection = endpoint.connector().connection();
     known = connection != nullptr && connection->forget_peer(peer->ah);

@@ -255,6 +255,11 @@ bool Connector::holds_private_data(void* address) const noexcept {
   return private_data_.holds(address);
 }
 
+bool Connector::drop_private_data(void* address) noexcept {
+  const std::lock_guard guard(details_mutex_);
+  return private_data_.drop(address);
+}
+
 void Connector::explain(const char* what) const noexcept {
   std::array<char, 512> sentence{};
   const std::lock_guard guard(details_mutex_);

@@ -30,7 +30,8 @@ class Connector final : public Unsettled {
   Address& remote_address() noexcept { return remote_address_; }
   Qualifier remote_qualifier() const noexcept { return remote_qualifier_; }
   Qualifier local_qualifier() const noexcept { return local_qualifier_; }
-  PrivateData& private_data() noexcept { return private_data_; }
+  /// False if it holds none at that address.
+  bool drop_private_data(void* address) noexcept;
   /// Why the connection failed; empty if it has not.
   const std::string& failure() const noexcept { return failure_; }
   std::uint64_t connects() const noexcept { return connects_; }
