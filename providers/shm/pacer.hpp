@@ -69,7 +69,16 @@ class Pacer {
     batching_ = trying_batch_ = false;
     stream_arrivals_needed_ = std::max(stream_arrivals_needed_, min_stream);
     const std::uint32_t misses = std::exchange(misses_before_answer_, no_answer);
+    if (rest_ != 0) {
+      --rest_;
+      return 0;
+    }
     if (misses > horizon) return answer_delay_ /= 2;
+    if (misses != 0 && misses <= just_missed && answer_delay_ == max_answer_delay) {
+      // No delay has been enough, so the answer may be waiting for this very thread.
+      rest_ = exchanges_per_rest;
+      return answer_delay_ = 0;
+    }
     if (misses <= just_missed) {
       // These steps settle where four of five first looks find the answer.
       late_answers_ = 0;
@@ -95,6 +104,7 @@ class Pacer {
   static constexpr std::uint32_t no_answer = ~std::uint32_t{0};
 
   static constexpr std::uint32_t steadily_late = 8;
+  static constexpr std::uint32_t exchanges_per_rest = 1 << 16;
   /// A shorter burst is left alone, since the delay would add to the latency of its last message.
   static constexpr std::uint32_t min_stream = 128;
   static constexpr std::uint32_t max_stream = 1 << 16;
@@ -107,6 +117,8 @@ class Pacer {
   /// How many answers in a row have come long after the first look.
   std::uint32_t late_answers_ = 0;
   Turns answer_delay_ = 0;
+  /// For how many more exchanges there is no delay.
+  std::uint32_t rest_ = 0;
 
   bool peer_runs_apart_;
   bool batching_ = false;

@@ -54,6 +54,18 @@ TEST(Pacer, StopsWaitingForAPeerThatIsSlowOrSilent) {
   EXPECT_EQ(pacer.await_answer(), 0);
 }
 
+TEST(Pacer, GivesUpWhereTheAnswerComesOnlyAfterTheFirstLook) {
+  constexpr int rounds = 200'000;
+  Pacer pacer(true);
+  long waited = 0;
+  for (int round = 0; round < rounds; ++round) {
+    waited += pacer.await_answer();
+    pacer.note_miss();
+    pacer.note_arrival(1);
+  }
+  EXPECT_LT(waited / rounds, 50);
+}
+
 TEST(Pacer, CostsLittleWhereAnswersVary) {
   Pacer pacer(true);
   std::mt19937 random(1);
