@@ -55,7 +55,7 @@ bool FifoWriter::write_any_short(Kind kind, const Target* target, Bytes payload)
   std::memcpy(room, payload.data(), size);
   publish_short(*next_cell_++, kind, target, size);
   if (std::exchange(streaming_, true)) {
-    arena.prefetch<Intent::write>(used + tuning::bytes_ahead, size);
+    arena.prefetch<Intent::write>(used + tuning::bytes_ahead(size), size);
   }
   return true;
 }

@@ -31,7 +31,10 @@ constexpr std::uint32_t max_unacknowledged(std::uint32_t capacity) noexcept {
 /// How far ahead the writer of a stream prefetches. Any further, and a reader that keeps pace takes
 /// the lines back before they are written.
 inline constexpr std::uint32_t cells_ahead = 4;
-inline constexpr std::uint32_t bytes_ahead = 256;
+/// In the bulk arena it must outrun the prefetches that the reader's processor makes by itself.
+constexpr std::uint32_t bytes_ahead(std::uint32_t payload) noexcept {
+  return payload <= max_small ? cells_ahead * cache_line : request_geometry.bulk / 8;
+}
 
 /// The reader fetches no larger payload before its cell has come, since the writer may be half way
 /// through it.
