@@ -112,6 +112,7 @@ class Channel : public Scheduled {
       if (pacer_.batching() && responder_.caught_up()) pacer_.note_caught_up();
     } else {
       pacer_.note_miss();
+      if (requester_.idle()) requester_.use_idle_moment();
     }
     return (!requester_.idle() && requester_.progress()) || moved;
   }

@@ -28,7 +28,8 @@ Advance FifoWriter::write(const Message& message) noexcept {
       return Advance::some;
     }
   } while (offset_ != length);
-  offset_ = 0;
+  offset_ = prepared_ = 0;
+  last_fragmented_ = length > max_short && length < tuning::min_zero_copy ? length : 0;
   return Advance::finished;
 }
 

@@ -66,6 +66,14 @@ class FifoWriter {
   [[gnu::always_inline]] void expect_cell() const noexcept {
     prefetch<Intent::write>(&fifo_.cell(written_.cells));
   }
+  /// For an idle moment: takes back a few more of the lines that a message in fragments like the
+  /// last would use.
+  [[gnu::always_inline]] void prepare_fragments() noexcept {
+    if (prepared_ >= last_fragmented_) return;
+    fifo_.arena_for(max_fragment)
+        .prefetch<Intent::write>(written_.bulk + prepared_, tuning::prepared_at_once);
+    prepared_ += tuning::prepared_at_once;
+  }
   /// Writes with no call of this between them count as a stream.
   void end_stream() noexcept { streaming_ = false; }
 
@@ -150,6 +158,9 @@ class FifoWriter {
   std::uint16_t lap_ = 0;
   /// What the last short message took of an arena.
   std::uint32_t last_payload_ = 0;
+  /// What the last message in fragments took of the bulk arena, and how much of as much again is
+  /// prefetched.
+  std::uint32_t last_fragmented_ = 0, prepared_ = 0;
   bool streaming_ = false;
   bool corrupt_ = false;
   bool abandoned_ = false;

@@ -28,6 +28,7 @@ class Requester {
 
   [[gnu::always_inline]] void expect_post() const noexcept { requests_.expect_write(); }
   [[gnu::always_inline]] void expect_cell() const noexcept { requests_.expect_cell(); }
+  [[gnu::always_inline]] void use_idle_moment() noexcept { requests_.prepare_fragments(); }
   void end_stream() noexcept { requests_.end_stream(); }
 
   bool idle() const noexcept { return queue_.empty(); }

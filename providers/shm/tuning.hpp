@@ -36,6 +36,9 @@ constexpr std::uint32_t bytes_ahead(std::uint32_t payload) noexcept {
   return payload <= max_small ? cells_ahead * cache_line : request_geometry.bulk / 8;
 }
 
+/// How much of the bulk arena an idle poll takes back. More would make the next look late.
+inline constexpr std::uint32_t prepared_at_once = 4 * cache_line;
+
 /// The reader fetches no larger payload before its cell has come, since the writer may be half way
 /// through it.
 inline constexpr std::uint32_t max_expected = 512;

@@ -2,7 +2,7 @@
 """Measures Dapple beside UCX and libfabric. doc/performance.md gives the method.
 
 examples:
-  ./dev bench                       every section, in about five minutes
+  ./dev bench                       every section, in about eight minutes
   ./dev bench --write shm shm-sweep two sections, written into doc/performance.md
   ./dev bench --one shm send 65536  one measure against its peers, in a few seconds
 """
