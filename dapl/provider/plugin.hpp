@@ -12,7 +12,7 @@
 namespace dapl {
 
 /// Changes whenever anything in dapl/provider/ changes shape or meaning.
-inline constexpr std::uint32_t transport_interface_version = 2;
+inline constexpr std::uint32_t transport_interface_version = 3;
 
 /// Opens the adapter that the instance data names, or throws an Error that says why not.
 using TransportFactory = std::unique_ptr<Transport> (*)(TransportHost& host,
