@@ -20,13 +20,20 @@ struct Header {
 };
 static_assert(sizeof(Header) == Packet::header_size);
 
+/// Takes only what encode() writes, which is an address in the form that Address::from() gives.
+std::optional<Address> decode_address(Bytes bytes) noexcept {
+  if (bytes.size() != sizeof(Address)) return std::nullopt;
+  const auto address = Address::from(reinterpret_cast<const sockaddr*>(bytes.data()));
+  const bool same = address && std::ranges::equal(bytes, std::as_bytes(std::span(&*address, 1)));
+  return same ? address : std::nullopt;
+}
+
 }  // namespace
 
 const char* describe(HandshakeFault fault) noexcept {
   return fault == HandshakeFault::other_version
              ? "the peer has another version or word size of the shm provider; use the same at "
-               "both "
-               "ends"
+               "both ends"
              : "the peer does not speak the shm provider's handshake";
 }
 
@@ -67,11 +74,7 @@ std::variant<Handshake, HandshakeFault> decode_handshake(Bytes packet) noexcept 
                       body.first(header.private_data_size)};
   const Bytes rest = body.subspan(header.private_data_size);
   if (rest.empty()) return handshake;
-  if (header.step == Handshake::Step::request && rest.size() == sizeof(Address)) {
-    sockaddr_storage address{};
-    std::memcpy(&address, rest.data(), rest.size());
-    handshake.address = Address::from(reinterpret_cast<const sockaddr*>(&address));
-  }
+  if (header.step == Handshake::Step::request) handshake.address = decode_address(rest);
   if (!handshake.address) return HandshakeFault::malformed;
   return handshake;
 }
