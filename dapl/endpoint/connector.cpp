@@ -62,6 +62,10 @@ void Connector::reserve() {
 template <class Start>
 void Connector::with_connection(const ConnectSpec* to_connect, const Request* to_accept,
                                 Start&& start) {
+  // A failure breaks connections once, so a later one could wait for ever on a silent device.
+  if (endpoint_.adapter().has_failed()) {
+    throw Error(dat::error(DAT_INVALID_STATE), "the device has failed; close the IA");
+  }
   if (connection_) return std::forward<Start>(start)(*connection_);
   connection_ = std::move(reserved_);
   if (!connection_) {

@@ -98,6 +98,8 @@ class Adapter final : public Object {
   /// What the consumer has yet to free before a graceful close; null if nothing.
   const Object* leftover() noexcept;
 
+  bool has_failed() const noexcept { return failed_; }
+
   // See TransportHost. The lock of any one worker is enough.
   const std::string& name() const noexcept { return name_; }
   void device_failed(std::string_view cause) noexcept;

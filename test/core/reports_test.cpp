@@ -210,6 +210,18 @@ TEST_F(Reports, AFailedDeviceBreaksEveryConnectionOnce) {
   EXPECT_EQ(idle.state(), DAT_EP_STATE_UNCONNECTED);
 }
 
+TEST_F(Reports, AFailedDeviceTakesNoNewConnection) {
+  const Endpoint endpoint = adapter.endpoint();
+  play([](const Stage& stage) { stage.ia->device_failed("it fell out"); });
+  Address peer = adapter.address(5000);
+  const DAT_RETURN code =
+      dat_ep_connect(endpoint.handle, peer.pointer(), peer.qualifier, DAT_TIMEOUT_INFINITE, 0,
+                     nullptr, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
+  EXPECT_EQ(DAT_GET_TYPE(code), DAT_INVALID_STATE);
+  EXPECT_NE(std::string(dapple_last_failure()).find("device has failed"), std::string::npos);
+  EXPECT_EQ(endpoint.state(), DAT_EP_STATE_UNCONNECTED);
+}
+
 TEST_F(Reports, AFailedSharedQueueSaysSo) {
   DAT_SRQ_ATTR attributes{4, 1, 0};
   DAT_SRQ_HANDLE srq = DAT_HANDLE_NULL;
