@@ -12,7 +12,7 @@ if have_verbs
     'dapl-verbs',
     'abandoned.cpp',
     'adapter.cpp',
-  'async_events.cpp',
+    'async_events.cpp',
     'completions.cpp',
     'connection.cpp',
     'datagram.cpp',

@@ -114,9 +114,9 @@ void serve(DAT_CONN_QUAL qualifier) {
   DAT_EVD_HANDLE requests = adapter.evd(DAT_EVD_CR_FLAG);
   DAT_PSP_HANDLE listener = DAT_HANDLE_NULL;
   must(dat_psp_create(adapter.ia(), qualifier, requests, DAT_PSP_CONSUMER_FLAG, &listener));
-  std::printf("serving on %s, qualifier %ju\n", host_of(adapter.limits().ia_address_ptr).c_str(),
-              std::uintmax_t{qualifier});
-  if (host_of(adapter.limits().ia_address_ptr).starts_with("127.")) {
+  const std::string host = host_of(adapter.limits().ia_address_ptr);
+  std::printf("serving on %s, qualifier %ju\n", host.c_str(), std::uintmax_t{qualifier});
+  if (host.starts_with("127.")) {
     std::fputs("dat-conformance: only this host can reach that address; for others, use auto\n",
                stderr);
   }
