@@ -122,6 +122,7 @@ void Device::apply_settings(const Location& location) {
   if (location.setup() == Setup::scm) {
     gid_ = query_port_address().gid;
     partition_ = find_partition();
+    if (fabric == Fabric::roce) require_reachable_gid();
   } else {
     gid_ = location.bound_id->route.addr.addr.ibaddr.sgid;
     if (!is_iwarp()) partition_ = partition_of(*location.bound_id);
@@ -141,6 +142,26 @@ std::uint16_t Device::find_partition() {
               "DAPL_IB_PKEY is %#x, which port %d of %s does not have; see "
               "/sys/class/infiniband/%s/ports/%d/pkeys, and mind the membership bit 0x8000",
               settings_.partition_key, port(), name(), name(), port());
+}
+
+// RoCE v2 finds a peer through IP, but a port keeps its first GID when the interface has lost that
+// address. The interface may be in another network namespace, so only the kernel can tell.
+void Device::require_reachable_gid() {
+  ibv_gid_entry first{};
+  check(ibv_query_gid_ex(context_.get(), port(), 0, &first, 0), "cannot read the port's GID");
+  if (first.gid_type != IBV_GID_TYPE_ROCE_V2) return;
+
+  const auto zone = own(ibv_alloc_pd(context_.get()), Resource::zone);
+  ibv_ah_attr itself{
+      .grh = {.dgid = first.gid, .hop_limit = 1}, .is_global = 1, .port_num = port()};
+  if (ibv_ah* route = ibv_create_ah(zone.get(), &itself)) {
+    own(route, Resource::address_handle);
+  } else if (errno == ENETUNREACH || errno == EHOSTUNREACH || errno == ETIMEDOUT) {
+    throw Error(dat::error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE),
+                "the interface of port %d of %s lacks the link-local address %s, which the scm "
+                "set-up needs; see \"rdma link\" and \"ip address\"",
+                port(), name(), gid_text(first.gid).c_str());
+  }
 }
 
 PortAddress Device::query_port_address() const {

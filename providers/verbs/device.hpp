@@ -136,6 +136,7 @@ class Device {
  private:
   void apply_settings(const Location& location);
   std::uint16_t find_partition();
+  void require_reachable_gid();
   void probe();
   Error refusal(int number, Resource kind, std::uint64_t bytes) const noexcept;
   std::optional<std::uint64_t> on_device(Resource kind) const noexcept;

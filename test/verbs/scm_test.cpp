@@ -87,6 +87,20 @@ TEST_F(Scm, ServesADeviceWithOnlyALinkLocalAddress) {
   eventually([] { return attribute_of(Adapter("rxe0"), "DAPPLE_SETUP") == "rdma_cm"; });
 }
 
+TEST_F(Scm, ADeviceWithNoAddressDoesNotOpenAndAutoPassesOverIt) {
+  const std::string gid = attribute_of(Adapter("scm"), "DAT_IB_GID");
+  shell("ip address flush dev roce0");
+  for (const char* name : {"rxe0", "scm"}) {
+    EXPECT_EQ(DAT_GET_TYPE(try_to_open(name)), DAT_INVALID_ADDRESS) << name;
+    EXPECT_NO_THROW(require_mention("lacks the link-local address " + gid)) << name;
+  }
+  EXPECT_EQ(attribute_of(Adapter("auto"), "DAT_IB_DEVICE_NAME"), "siw0");
+
+  shell("ip address add " + gid + "/64 dev roce0 && ip address add 192.0.2.1/24 dev roce0");
+  eventually([] { return try_to_open("scm") == DAT_SUCCESS; });
+  eventually([] { return attribute_of(Adapter("rxe0"), "DAPPLE_SETUP") == "rdma_cm"; });
+}
+
 TEST_F(Scm, AMalformedOrSilentRequesterCostsItsOwnConnectionAlone) {
   const Variables impatient{{"DAPL_SCM_HANDSHAKE_MS", "1000"}};
   Adapter adapter("scm");
