@@ -14,6 +14,7 @@ with_providers = {'DAT_OVERRIDE': meson.current_build_dir() / 'providers.conf'}
 core_test = executable(
   'core-test',
   'containers_test.cpp',
+  'datagram_peers_test.cpp',
   'errno_map_test.cpp',
   'reports_test.cpp',
   link_with: scripted_provider,

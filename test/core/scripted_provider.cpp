@@ -97,6 +97,49 @@ class Transport final : public dapl::soft::Transport {
   dapl::Watch watch_;
 };
 
+/// Has workers, and datagram endpoints whose every connect finds its peer at once.
+class Introducer final : public dapl::soft::Transport {
+ public:
+  Introducer(dapl::TransportHost& /*host*/, const dapl::Instance& /*instance*/) {}
+  explicit Introducer(std::shared_ptr<dapl::soft::Keys> keys) : Transport(std::move(keys)) {}
+
+  dapl::Capabilities capabilities() const override {
+    auto result = dapl::soft::capabilities("scripted", "none", dapl::Address::loopback());
+    result.datagrams = true;
+    return result;
+  }
+
+  bool poll() noexcept override { return false; }
+
+  std::unique_ptr<dapl::Transport> create_worker(dapl::TransportHost& /*host*/) override {
+    return std::make_unique<Introducer>(shared_keys());
+  }
+
+  std::unique_ptr<dapl::Listener> listen(dapl::ListenerHost& /*host*/,
+                                         std::optional<dapl::Qualifier> /*wanted*/) override {
+    return std::make_unique<Listener>();
+  }
+
+  std::unique_ptr<dapl::Connection> create_connection(dapl::ConnectionHost& host,
+                                                      const dapl::ConnectionSpec& spec) override {
+    return std::make_unique<Datagrams>(host, keys(), spec.zone);
+  }
+
+ private:
+  class Datagrams final : public dapl::soft::Connection {
+   public:
+    Datagrams(dapl::ConnectionHost& host, dapl::soft::Keys& keys, const dapl::Zone& zone)
+        : Connection(keys, zone), host_(host) {}
+
+    void connect(const dapl::ConnectSpec& spec) override { host_.peer_found({spec.address}, {}); }
+    void accept(dapl::Request& /*request*/, dapl::Bytes /*data*/) override {}
+    void post_request(const dapl::Work& /*work*/) noexcept override {}
+
+   private:
+    dapl::ConnectionHost& host_;
+  };
+};
+
 }  // namespace
 
 void play(const std::function<void(const Stage&)>& report) {
@@ -119,8 +162,11 @@ void ring() {
 
 extern "C" DAPPLE_EXPORT void dat_provider_init(const DAT_PROVIDER_INFO* info, const char* data) {
   const bool from_the_future = std::string_view(data) == "next-version";
-  dapl::add_provider(dapl::transport_interface_version + (from_the_future ? 1 : 0),
-                     dapl::make_transport<scripted::Transport>, info, data);
+  const auto make = std::string_view(data) == "introducer"
+                        ? dapl::make_transport<scripted::Introducer>
+                        : dapl::make_transport<scripted::Transport>;
+  dapl::add_provider(dapl::transport_interface_version + (from_the_future ? 1 : 0), make, info,
+                     data);
 }
 
 extern "C" DAPPLE_EXPORT void dat_provider_fini(const DAT_PROVIDER_INFO* info) {

@@ -11,6 +11,8 @@ namespace scripted {
 
 /// The adapter's name in providers.conf.
 inline constexpr const char* adapter_name = "scripted";
+/// That of an adapter with workers, whose datagram endpoints find every peer at once.
+inline constexpr const char* introducer_name = "introducer";
 inline constexpr dapl::Key window_key = 0x77;
 
 struct Stage {
