@@ -110,7 +110,8 @@ void Adapter::raise(DAT_EVENT_NUMBER number, const Object& subject, DAT_COUNT re
 }
 
 void Adapter::send_home(const Object& subject, const Mailbox::Letter& letter) noexcept {
-  &subject.worker() == &workers_.home() ? deliver(letter) : send_home(letter);
+  if (&subject.worker() == &workers_.home()) return deliver(letter);
+  send_home(letter);
 }
 
 void Adapter::send_home(const Mailbox::Letter& letter) noexcept {
