@@ -23,32 +23,30 @@ std::string count_of(std::size_t count, const char* one, const char* many) {
   return std::to_string(count) + ' ' + (count == 1 ? one : many);
 }
 
-/// The cure for a fault in dat.conf: `usual`, unless the fault is in the encoding.
-const char* cure_for(const std::string& fault, const char* usual) {
-  return fault.find("not UTF-8") == std::string::npos ? usual : "save the file as UTF-8";
+constexpr const char* save_as_utf8 = "save the file as UTF-8";
+
+Finding finding_for(const dat::SkippedLine& line, const std::string& place) {
+  if (line.is_prose()) {
+    return {Verdict::note, place, "skipped: it is not an entry", "start a comment with #"};
+  }
+  constexpr const char* follow_the_example =
+      R"(write it like: site u2.0 nonthreadsafe default libdapl-tcp.so.2 dapl.2.0 "eth0 0" "")";
+  return {Verdict::fault, place, "skipped: " + line.cause,
+          line.kind == dat::SkippedLine::Kind::misencoded ? save_as_utf8 : follow_the_example};
 }
 
 void check_config(const dat::ConfigFile& config, std::vector<Finding>& findings) {
   if (!config.refusal.empty()) {
-    findings.push_back(
-        {Verdict::fault, "dat.conf", config.refusal,
-         cure_for(config.refusal,
-                  "point DAT_OVERRIDE at a readable dat.conf, or at /dev/null for none")});
+    constexpr const char* name_another =
+        "point DAT_OVERRIDE at a readable dat.conf, or at /dev/null for none";
+    findings.push_back({Verdict::fault, "dat.conf", config.refusal,
+                        config.misencoded ? save_as_utf8 : name_another});
     return;
   }
   findings.push_back({Verdict::ok, "dat.conf",
                       count_of(config.entries.size(), "entry", "entries") + " in " + config.path});
   for (const dat::SkippedLine& line : config.skipped) {
-    if (line.is_prose) {
-      findings.push_back({Verdict::note, config.place(line.line), "skipped: it is not an entry",
-                          "start a comment with #"});
-    } else {
-      findings.push_back(
-          {Verdict::fault, config.place(line.line), "skipped: " + line.cause,
-           cure_for(line.cause,
-                    R"(write it like: site u2.0 nonthreadsafe default libdapl-tcp.so.2 )"
-                    R"(dapl.2.0 "eth0 0" "")")});
-    }
+    findings.push_back(finding_for(line, config.place(line.line)));
   }
 }
 

@@ -240,8 +240,8 @@ const char* name_of(State state) {
 Offer take_offer() {
   Offer offer{.forced = std::string(dat::forced_adapter())};
   // Asking how much room the list needs is a call that fails, and would be logged as one.
-  constexpr std::size_t room_for_built_ins = 256;
-  std::vector<DAT_PROVIDER_INFO> infos(dat::current_config()->entries.size() + room_for_built_ins);
+  std::vector<DAT_PROVIDER_INFO> infos(dat::current_config()->entries.size() +
+                                       dat::built_in_entries().size());
   std::vector<DAT_PROVIDER_INFO*> pointers;
   for (DAT_PROVIDER_INFO& info : infos) pointers.push_back(&info);
   auto count = static_cast<DAT_COUNT>(infos.size());

@@ -114,7 +114,7 @@ void print_list(const dat::ConfigFile& config, const Offer& offer,
   if (!config.refusal.empty()) std::printf("\n%s\n", config.refusal.c_str());
   rows.clear();
   for (const dat::SkippedLine& line : config.skipped) {
-    rows.push_back({config.place(line.line), line.is_prose ? "not an entry" : line.cause});
+    rows.push_back({config.place(line.line), line.is_prose() ? "not an entry" : line.cause});
   }
   print_section("Skipped lines", rows);
   print_variables_without_effect(adapters);

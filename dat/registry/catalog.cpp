@@ -61,8 +61,9 @@ DAT_RETURN explain_mismatch(const ConfigFile& config, const Entry& entry, const 
 /// Whether a line that was meant to define this name was skipped. A built-in adapter of the same
 /// name must not open in its place, since it would have another address.
 bool has_skipped_line(const ConfigFile& config, std::string_view name) {
-  return std::ranges::any_of(
-      config.skipped, [&](const SkippedLine& line) { return !line.is_prose && line.name == name; });
+  return std::ranges::any_of(config.skipped, [&](const SkippedLine& line) {
+    return !line.is_prose() && line.name == name;
+  });
 }
 
 /// Entries for a consumer of one API, with no name twice.

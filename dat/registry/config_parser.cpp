@@ -109,13 +109,16 @@ enum Column : std::size_t {
   column_count,
 };
 
+/// A quoted field may hold any bytes, as a path may.
+bool is_misencoded(const Line& line) {
+  return std::ranges::any_of(
+      line.fields, [](const Field& field) { return !field.quoted && !is_utf8(field.text); });
+}
+
 /// Fills `entry`, or returns why the line is not one.
 std::optional<std::string> read_entry(const Line& line, Entry& entry) {
   const std::vector<Field>& fields = line.fields;
-  // A quoted field may hold any bytes, as a path may.
-  if (std::ranges::any_of(fields, [](auto& each) { return !each.quoted && !is_utf8(each.text); })) {
-    return "it is not UTF-8; " + conversion_advice("WINDOWS-1252");
-  }
+  if (is_misencoded(line)) return "it is not UTF-8; " + conversion_advice("WINDOWS-1252");
   if (line.fault != nullptr) return line.fault;
   const auto text = [&](Column column) {
     return column < fields.size() ? fields[column].text : std::string();
@@ -165,6 +168,12 @@ bool is_prose(const Line& line) {
   });
 }
 
+SkippedLine::Kind kind_of_skipped(const Line& line) {
+  using enum SkippedLine::Kind;
+  if (is_prose(line)) return prose;
+  return is_misencoded(line) ? misencoded : malformed;
+}
+
 }  // namespace
 
 ParsedConfig parse_config(std::string_view bytes) {
@@ -172,6 +181,7 @@ ParsedConfig parse_config(std::string_view bytes) {
   if (const char* encoding = wide_encoding(bytes)) {
     config.refusal =
         "it is " + std::string(encoding) + ", not UTF-8; " + conversion_advice(encoding);
+    config.misencoded = true;
     return config;
   }
   for (Tokenizer tokenizer(bytes); !tokenizer.done();) {
@@ -180,7 +190,7 @@ ParsedConfig parse_config(std::string_view bytes) {
     Entry entry;
     if (auto cause = read_entry(line, entry)) {
       config.skipped.push_back(
-          {line.number, line.fields[name].text, *std::move(cause), is_prose(line)});
+          {line.number, line.fields[name].text, *std::move(cause), kind_of_skipped(line)});
     } else {
       config.entries.push_back(std::move(entry));
     }

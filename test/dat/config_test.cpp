@@ -134,7 +134,7 @@ TEST(Config, ABadLineIsSkippedWithItsCause) {
     EXPECT_EQ(config.entries.at(1).line, 5U);
     ASSERT_EQ(config.skipped.size(), 1U);
     EXPECT_EQ(config.skipped[0].line, 4U);
-    EXPECT_FALSE(config.skipped[0].is_prose);
+    EXPECT_FALSE(config.skipped[0].is_prose());
     EXPECT_TRUE(contains(config.skipped[0].cause, cause));
   }
 }
@@ -142,7 +142,7 @@ TEST(Config, ABadLineIsSkippedWithItsCause) {
 TEST(Config, ATitleIsToldFromABrokenEntry) {
   const auto config = dat::parse_config("Adapters of Bob's rack\n" + clean);
   EXPECT_TRUE(without_lines(config.entries) == clean_entries);
-  EXPECT_TRUE(config.skipped.at(0).is_prose);
+  EXPECT_TRUE(config.skipped.at(0).is_prose());
 }
 
 TEST(Config, DamageToOneLineSparesTheOthers) {

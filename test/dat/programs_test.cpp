@@ -258,6 +258,8 @@ TEST_F(Datinfo, CheckFindsEachFaultAndGivesAFix) {
       {entry("site", "u2.0", "libdaplofa.so.2", ""), "the instance data names no device"},
       {std::string("\xff\xfe#\0\n\0", 6), "iconv -f UTF-16 -t UTF-8"},
       {std::string("\xff\xfe#\0\n\0", 6), "save the file as UTF-8"},
+      {entry("caf\xe9", "u2.0", "libdapl-tcp.so.2"), "fix: save the file as UTF-8"},
+      {"site u2.0 \"not UTF-8\" default\n", "fix: write it like"},
       {std::string(2 << 20, '#'), "larger than 1 MiB"},
   };
   for (const auto& [text, message] : faults) {
