@@ -58,10 +58,13 @@ TEST_P(Fork, DescriptorsCloseOnExecAndInTheChild) {
   std::set<int> opened = open_descriptors();
   std::erase_if(opened, [&](int number) { return before.contains(number); });
   ASSERT_FALSE(opened.empty());
+  // A connect under way may close one of these at any moment, and the child's channel may then get
+  // its number.
   for (const int number : opened) {
-    EXPECT_EQ(fcntl(number, F_GETFD), FD_CLOEXEC) << "descriptor " << number;
+    EXPECT_NE(fcntl(number, F_GETFD), 0) << "descriptor " << number << " would outlive an exec";
   }
-  Child([&](const Channel&) {
+  Child([&](const Channel& parent) {
+    opened.erase(parent.fd());
     for (const int number : opened) {
       require(fcntl(number, F_GETFD) < 0, "inherited descriptor " + std::to_string(number));
     }

@@ -84,7 +84,9 @@ TEST(Habits, AFileSizeLimitThatDoesBiteIsNamed) {
     try {
       const ConnectedPair pair("shm");
     } catch (const Failure&) {
-      return require(contains(last_failure(), "ulimit -f"), last_failure());
+      require(contains(last_failure(), "ulimit -f"), last_failure());
+      // The exit handlers of coverage write files that are larger than the limit.
+      _exit(EXIT_SUCCESS);
     }
     throw Failure("the limit had no effect");
   }).join();
