@@ -36,6 +36,8 @@ dat_test = executable(
   'diagnostics_test.cpp',
   'programs_test.cpp',
   'registry_test.cpp',
+  'interfaces_test.cpp',
+  'foreign_test.cpp',
   cpp_args: '-DSYSTEM_LIBRARIES="/usr/lib/@0@"'.format(multiarch),
   dependencies: [environment_dep, test_support_dep, dapl_provider_dep],
 )
